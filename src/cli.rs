@@ -1,0 +1,80 @@
+//! The command line: one file per command.
+
+mod authoring;
+mod deploying;
+mod operating;
+mod output;
+mod places;
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use places::Places;
+
+/// A proxy between AI agents and MCP servers: reads pass, writes wait for a person, everything
+/// else is refused, and all of it is on record.
+#[derive(Parser)]
+#[command(name = "postern", version)]
+struct Cli {
+    #[command(flatten)]
+    places: Places,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Operating(operating::Command),
+    #[command(flatten)]
+    Authoring(authoring::Command),
+    #[command(flatten)]
+    Deploying(deploying::Command),
+}
+
+/// Why a command did not finish. Any error converts into `Failed`.
+enum Exit {
+    /// Refused or failed: status 1.
+    Failed(String),
+    /// Bad usage or policy: status 2.
+    Usage(String),
+}
+
+impl Exit {
+    fn usage(cause: impl Display) -> Self {
+        Self::Usage(cause.to_string())
+    }
+}
+
+impl<E: std::error::Error> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Outcome = Result<(), Exit>;
+
+pub fn main() -> ExitCode {
+    let (status, cause) = match dispatch(Cli::parse()) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Exit::Failed(cause)) => (1, cause),
+        Err(Exit::Usage(cause)) => (2, cause),
+    };
+    eprintln!("postern: {cause}");
+    ExitCode::from(status)
+}
+
+fn dispatch(Cli { places, command }: Cli) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        match command {
+            Command::Operating(command) => command.run(&places).await,
+            Command::Authoring(command) => command.run(&places).await,
+            Command::Deploying(command) => command.run(&places).await,
+        }
+    })
+}

@@ -1,0 +1,1 @@
+//! Tables, JSON arrays, and untrusted text made safe for a terminal.

@@ -1,0 +1,13 @@
+//! Postern, a reverse proxy sidecar for the Model Context Protocol.
+//!
+//! The library serves the `postern` binary and makes no promise of a stable API.
+//! `ARCHITECTURE.md` describes the layers.
+
+pub mod cli;
+pub mod credential;
+pub mod identity;
+pub mod ledger;
+pub mod policy;
+pub mod redact;
+pub mod system;
+pub mod wire;

@@ -1,0 +1,1 @@
+//! The `callers:` section: who may ask, and what their claims map to.

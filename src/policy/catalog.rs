@@ -1,0 +1,1 @@
+//! The built-in risk tables for well-known servers.

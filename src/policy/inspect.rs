@@ -1,0 +1,1 @@
+//! Reads SQL, paths and shell commands to find what a call would change.

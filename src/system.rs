@@ -1,0 +1,1 @@
+//! The network, child processes and logs.

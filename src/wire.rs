@@ -1,0 +1,1 @@
+//! JSON, JSON-RPC frames, SSE and the protocol versions. No I/O.
