@@ -1,0 +1,1 @@
+//! Finding ways round the proxy.

@@ -1,0 +1,1 @@
+//! Every client transport and era against every server transport and era.

@@ -1,0 +1,1 @@
+//! Postern's own messages against each version's JSON schema.
