@@ -1,6 +1,7 @@
 //! The command line: one file per command.
 
 mod authoring;
+mod connecting;
 mod deploying;
 mod operating;
 mod output;
@@ -30,6 +31,8 @@ enum Command {
     Operating(operating::Command),
     #[command(flatten)]
     Authoring(authoring::Command),
+    #[command(flatten)]
+    Connecting(connecting::Command),
     #[command(flatten)]
     Deploying(deploying::Command),
 }
@@ -74,6 +77,7 @@ fn dispatch(Cli { places, command }: Cli) -> Outcome {
         match command {
             Command::Operating(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
+            Command::Connecting(command) => command.run(&places).await,
             Command::Deploying(command) => command.run(&places).await,
         }
     })

@@ -1,0 +1,141 @@
+//! A JSON object with an index of its members.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::scan::{self, Span, Spans};
+use super::{Builder, Json};
+
+#[derive(Clone)]
+pub struct Object {
+    json: Json,
+    spans: Spans,
+}
+
+impl Object {
+    pub(super) fn indexed(json: Json, spans: Spans) -> Self {
+        Self { json, spans }
+    }
+
+    /// `None` if `json` is not an object.
+    pub fn of(json: Json) -> Option<Self> {
+        let spans = scan::children(json.as_bytes(), b'{').collect();
+        json.is_object().then_some(Self { json, spans })
+    }
+
+    pub fn json(&self) -> &Json {
+        &self.json
+    }
+
+    pub fn into_json(self) -> Json {
+        self.json
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.span(key).is_some()
+    }
+
+    pub fn get(&self, key: &str) -> Option<Json> {
+        Some(Json(self.json.0.slice(self.span(key)?.value())))
+    }
+
+    pub fn object(&self, key: &str) -> Option<Object> {
+        Self::of(self.get(key)?)
+    }
+
+    /// The value of a string member.
+    pub fn str(&self, key: &str) -> Option<Cow<'_, str>> {
+        let value = &self.json.0[self.span(key)?.value()];
+        (value[0] == b'"').then(|| scan::unquote(value))
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.span(key)
+            .is_some_and(|span| self.json.0[span.value().start] == b't')
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.spans
+            .iter()
+            .map(|span| scan::unquote(&self.json.0[span.key()]))
+    }
+
+    /// A copy to build on, without the named members.
+    pub fn without(&self, keys: &[&str]) -> Builder {
+        let mut builder = Builder::with_capacity(self.json.0.len() + 64);
+        for (key, span) in self.keys().zip(&self.spans) {
+            if !keys.contains(&&*key) {
+                builder.member(&self.json.0[span.key().start..span.value().end]);
+            }
+        }
+        builder
+    }
+
+    /// A copy in which `key` has this value, in the place that it had.
+    pub fn with(&self, key: &str, value: &Json) -> Object {
+        let Some(span) = self.span(key) else {
+            return self.without(&[]).json(key, value).object();
+        };
+        let (text, old) = (self.json.as_bytes(), span.value());
+        let spliced = [&text[..old.start], value.as_bytes(), &text[old.end..]].concat();
+        Self::of(Json(spliced.into())).unwrap_or_default()
+    }
+
+    /// A key that is one of `names` in another letter case. Servers in Go would take it for that
+    /// name, so they and Postern would read different requests.
+    pub fn lookalike(&self, names: &[&str]) -> Option<String> {
+        let mut unknown = self.keys().filter(|key| !names.contains(&&**key));
+        let found = unknown.find(|key| {
+            let folded = fold(key);
+            names.iter().any(|name| name.eq_ignore_ascii_case(&folded))
+        });
+        found.map(Cow::into_owned)
+    }
+
+    /// Of equal keys the last counts, as in most parsers.
+    pub(super) fn span(&self, key: &str) -> Option<Span> {
+        self.spans.iter().rev().copied().find(|span| {
+            let quoted = &self.json.0[span.key()];
+            let inside = &quoted[1..quoted.len() - 1];
+            // An escape only ever makes a key longer.
+            inside == key.as_bytes()
+                || inside.len() > key.len()
+                    && inside.contains(&b'\\')
+                    && scan::unquote(quoted) == key
+        })
+    }
+}
+
+/// Folds letter case at least as widely as Go's `encoding/json`, where `K` (U+212A) matches `k`.
+pub fn fold(key: &str) -> String {
+    let upper = key.chars().map(|c| c.to_uppercase().next().unwrap_or(c));
+    upper
+        .map(|c| c.to_lowercase().next().unwrap_or(c))
+        .collect()
+}
+
+impl Default for Object {
+    fn default() -> Self {
+        Self {
+            json: Json::EMPTY_OBJECT,
+            spans: Spans::new(),
+        }
+    }
+}
+
+/// For `json!({…})`. Anything but an object becomes the empty one.
+impl From<serde_json::Value> for Object {
+    fn from(value: serde_json::Value) -> Self {
+        Self::of(value.into()).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.json.fmt(f)
+    }
+}

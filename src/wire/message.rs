@@ -1,0 +1,272 @@
+//! JSON-RPC messages, read in one pass and written around the bytes they carry.
+
+use bytes::Bytes;
+
+use super::json::{Rigour, outline};
+use super::{Json, JsonError, Object, error};
+
+const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
+
+/// The parameters that Postern decides on or rewrites.
+const PARAM_KEYS: &[&str] = &[
+    "name",
+    "arguments",
+    "uri",
+    "ref",
+    "_meta",
+    "task",
+    "taskId",
+    "requestState",
+    "inputResponses",
+    "cursor",
+    "notifications",
+];
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// A string or a number, as it was written.
+    pub id: Json,
+    pub method: String,
+    pub params: Object,
+}
+
+#[derive(Debug, Clone)]
+pub struct Notification {
+    pub method: String,
+    pub params: Object,
+}
+
+/// A response's `result`, or its `error`.
+pub type Reply<T = Object> = Result<T, T>;
+
+#[derive(Debug, Clone)]
+pub enum Message {
+    Request(Request),
+    Notification(Notification),
+    /// The id is null when the peer could not read the request's.
+    Response(Json, Reply),
+}
+
+/// What one body, line or event holds.
+pub enum Frame {
+    One(Message),
+    Batch(Vec<Result<Message, Malformed>>),
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{cause}")]
+pub struct Malformed {
+    /// Null unless it could be read.
+    pub id: Json,
+    code: i64,
+    cause: String,
+}
+
+impl Malformed {
+    pub fn new(id: Json, cause: impl Into<String>) -> Self {
+        Self {
+            id,
+            code: error::INVALID_REQUEST,
+            cause: cause.into(),
+        }
+    }
+
+    pub fn error(&self) -> Object {
+        error::new(self.code, &self.cause)
+    }
+}
+
+impl Frame {
+    /// Reads what an agent sent, refusing anything that a server could read differently.
+    pub fn from_agent(bytes: Bytes) -> Result<Self, Malformed> {
+        Self::read(bytes, Rigour::Strict)
+    }
+
+    pub fn from_server(bytes: Bytes) -> Result<Self, Malformed> {
+        Self::read(bytes, Rigour::Syntax)
+    }
+
+    fn read(bytes: Bytes, rigour: Rigour) -> Result<Self, Malformed> {
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        if !text.trim_ascii_start().starts_with(b"[") {
+            return Message::read(bytes, rigour).map(Self::One);
+        }
+        let batch = Json::parse_lenient(bytes).map_err(|cause| unreadable(Json::NULL, &cause))?;
+        let elements = batch.elements().take(MAX_BATCH + 1);
+        let messages: Vec<_> = elements
+            .map(|element| Message::read(element.into_bytes(), rigour))
+            .collect();
+        if !(1..=MAX_BATCH).contains(&messages.len()) {
+            return Err(Malformed::new(
+                Json::NULL,
+                format!("a batch holds 1 to {MAX_BATCH} messages"),
+            ));
+        }
+        Ok(Self::Batch(messages))
+    }
+}
+
+const MAX_BATCH: usize = 1000;
+
+fn unreadable(id: Json, cause: &JsonError) -> Malformed {
+    let code = if id.is_null() {
+        error::PARSE_ERROR
+    } else {
+        error::INVALID_REQUEST
+    };
+    Malformed {
+        id,
+        code,
+        cause: cause.to_string(),
+    }
+}
+
+fn usable_id(id: Option<Json>) -> Option<Json> {
+    id.filter(|id| id.is_string() || id.is_number())
+}
+
+impl Message {
+    fn read(bytes: Bytes, rigour: Rigour) -> Result<Self, Malformed> {
+        let outline = outline(bytes.clone(), rigour).map_err(|cause| {
+            // With its id, the refusal reaches the call that waits for it.
+            let id = Json::parse_lenient(bytes)
+                .ok()
+                .and_then(|json| usable_id(json.get("id")));
+            unreadable(id.unwrap_or(Json::NULL), &cause)
+        })?;
+        let root = outline
+            .root()
+            .ok_or_else(|| Malformed::new(Json::NULL, "a message must be a JSON object"))?;
+        let id = usable_id(root.get("id"));
+        let refuse = |cause: &str| Malformed::new(id.clone().unwrap_or(Json::NULL), cause);
+        let unambiguous = |object: &Object, names| match object.lookalike(names) {
+            Some(key) => Err(refuse(&format!(
+                "the key {key:?} differs from one of the protocol's only by letter case"
+            ))),
+            None => Ok(()),
+        };
+
+        if rigour == Rigour::Strict {
+            unambiguous(&root, ENVELOPE_KEYS)?;
+            if root.str("jsonrpc").as_deref() != Some("2.0") {
+                return Err(refuse(r#"`jsonrpc` must be "2.0""#));
+            }
+        }
+        let Some(method) = root.str("method") else {
+            let reply = match (
+                outline.child(&root, "result"),
+                outline.child(&root, "error"),
+            ) {
+                (Some(result), None) => Ok(result),
+                (None, Some(error)) => Err(error),
+                _ => {
+                    return Err(refuse(
+                        "a message needs a `method`, or one of `result` and `error` as an object",
+                    ));
+                }
+            };
+            return Ok(Self::Response(id.unwrap_or(Json::NULL), reply));
+        };
+        let params = match outline.child(&root, "params") {
+            Some(params) => params,
+            None if root.get("params").is_none_or(|params| params.is_null()) => Object::default(),
+            None => return Err(refuse("`params` must be an object")),
+        };
+        if rigour == Rigour::Strict {
+            unambiguous(&params, PARAM_KEYS)?;
+        }
+        let method = method.into_owned();
+        match id {
+            Some(id) => Ok(Self::Request(Request { id, method, params })),
+            None if root.has("id") => Err(refuse("`id` must be a string or a number")),
+            None => Ok(Self::Notification(Notification { method, params })),
+        }
+    }
+}
+
+/// Writes messages.
+pub mod frame {
+    use crate::wire::{Builder, Json, Reply};
+
+    fn envelope(payload: &Json) -> Builder {
+        Builder::with_capacity(payload.as_bytes().len() + 96).value("jsonrpc", "2.0")
+    }
+
+    pub fn request(id: &Json, method: &str, params: &Json) -> Json {
+        envelope(params)
+            .json("id", id)
+            .value("method", method)
+            .json("params", params)
+            .finish()
+    }
+
+    pub fn notification(method: &str, params: &Json) -> Json {
+        envelope(params)
+            .value("method", method)
+            .json("params", params)
+            .finish()
+    }
+
+    pub fn response(id: &Json, reply: Reply<&Json>) -> Json {
+        match reply {
+            Ok(result) => envelope(result)
+                .json("id", id)
+                .json("result", result)
+                .finish(),
+            Err(error) => envelope(error).json("id", id).json("error", error).finish(),
+        }
+    }
+
+    /// Appends a message as one line. In JSON a line break can only be white space between tokens.
+    pub fn push_line(out: &mut Vec<u8>, message: &Json) {
+        let start = out.len();
+        out.reserve(message.as_bytes().len() + 2);
+        out.extend_from_slice(message.as_bytes());
+        for at in memchr::memchr2_iter(b'\n', b'\r', message.as_bytes()) {
+            out[start + at] = b' ';
+        }
+        out.push(b'\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(text: &'static str) -> Malformed {
+        Frame::from_agent(text.into()).err().expect(text)
+    }
+
+    #[test]
+    fn a_request_keeps_its_id_and_arguments_as_written() {
+        let text = r#"{"params":{"arguments":{ "n" : 1.10 },"name":"a"},"id":"1","method":"m","jsonrpc":"2.0"}"#;
+        let Ok(Frame::One(Message::Request(request))) = Frame::from_agent(text.into()) else {
+            panic!("not a request");
+        };
+        assert_eq!(request.id.as_text(), r#""1""#);
+        assert_eq!(request.params.str("name").unwrap(), "a");
+        assert_eq!(
+            request.params.get("arguments").unwrap().as_text(),
+            r#"{ "n" : 1.10 }"#
+        );
+    }
+
+    #[test]
+    fn an_ambiguous_request_is_refused_under_its_own_id() {
+        for text in [
+            r#"{"jsonrpc":"2.0","id":7,"method":"a","Method":"b"}"#,
+            r#"{"jsonrpc":"2.0","id":7,"method":"a","params":{"name":"a","name":"b"}}"#,
+            r#"{"jsonrpc":"2.0","id":7,"method":"a","params":{"Arguments":{}}}"#,
+            r#"{"jsonrpc":"2.0","id":7,"method":"a","params":[]}"#,
+            r#"{"id":7,"method":"a"}"#,
+        ] {
+            assert_eq!(refusal(text).id.as_text(), "7", "{text}");
+        }
+        assert!(
+            refusal(r#"{"jsonrpc":"2.0","id":null,"method":"a"}"#)
+                .id
+                .is_null()
+        );
+        assert!(refusal("[]").id.is_null());
+    }
+}
