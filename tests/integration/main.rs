@@ -1,5 +1,7 @@
 //! Tests of the built binary, a file per behaviour. Run them with `scripts/test`.
 
+mod harness;
+
 mod authoring;
 mod callers;
 mod conformance;
