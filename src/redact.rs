@@ -1,1 +1,90 @@
 //! Removes known secrets from whatever is bound for an agent, a log or the store.
+//!
+//! The set of secrets is process-wide: a value learned for one server is kept out of every other
+//! server's answers too.
+
+mod escape;
+mod finder;
+mod known;
+mod needle;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use serde::Serialize;
+
+use crate::wire::{Json, Object};
+use finder::Finder;
+pub use known::learn;
+
+/// A shorter secret would be found in ordinary text.
+pub const SHORTEST_SECRET: usize = 12;
+
+/// What replaces a secret is this, the credential's name and `]`.
+const MARKER: &str = "[REDACTED:postern:";
+
+/// Proof that a value has been through the redactor.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Redacted<T>(T);
+
+impl<T> Redacted<T> {
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T> Deref for Redacted<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Redacted<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+pub trait Redact: Sized {
+    /// Replaces every known secret with a marker. A value that holds none is returned as it is.
+    fn redact(self) -> Redacted<Self>;
+}
+
+impl Redact for String {
+    fn redact(self) -> Redacted<Self> {
+        Redacted(known::with_finder(|finder| splice::text(&self, finder)).unwrap_or(self))
+    }
+}
+
+impl Redact for Json {
+    fn redact(self) -> Redacted<Self> {
+        Redacted(known::with_finder(|finder| splice::json(&self, finder)).unwrap_or(self))
+    }
+}
+
+impl Redact for Object {
+    fn redact(self) -> Redacted<Self> {
+        let changed = known::with_finder(|finder| splice::json(self.json(), finder));
+        Redacted(changed.map_or(self, |json| {
+            Object::of(json).expect("redaction keeps the structure")
+        }))
+    }
+}
+
+/// Whether `json` carries a known secret, in any form that would be redacted.
+pub fn finds(json: &Json) -> bool {
+    known::with_finder(|finder| !finder.find(json.as_bytes()).is_empty())
+}
+
+/// Whether `json` holds the redaction marker, which a write would put in place of the real value.
+pub fn has_marker(json: &Json) -> bool {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new([("marker", MARKER)]));
+    !FINDER.find(json.as_bytes()).is_empty()
+}

@@ -1,1 +1,31 @@
 //! The network, child processes and logs.
+
+pub mod file;
+pub mod http;
+pub mod log;
+mod pid1;
+pub mod process;
+pub mod tls;
+
+/// Call this first in `main`, before any thread or runtime exists.
+///
+/// It does not return in the two helper roles of this binary: a container's init, and the warden
+/// that ends the children of a Postern that was killed.
+pub fn init() {
+    hide_memory();
+    process::warden::init();
+    if rustix::process::getpid().is_init() {
+        pid1::supervise();
+    }
+}
+
+/// Closes `/proc/PID/environ`, `/proc/PID/mem` and ptrace to other processes of the same user.
+fn hide_memory() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+        if let Err(cause) = set_dumpable_behavior(DumpableBehavior::NotDumpable) {
+            eprintln!("postern: cannot hide this process's memory from its user: {cause}");
+        }
+    }
+}
