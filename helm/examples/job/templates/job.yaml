@@ -1,0 +1,30 @@
+{{- define "agent.pod" -}}
+spec:
+  restartPolicy: Never
+  containers:
+    - name: agent
+      image: {{ .Values.image }}
+      env:
+        - {name: MCP_URL, value: "http://127.0.0.1:{{ .Values.postern.ports.agent }}/mcp"}
+      securityContext:
+        runAsUser: 1000
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+      # The agent sees the project, and changes it only through Postern.
+      volumeMounts:
+        - {name: project, mountPath: /srv/project, readOnly: true}
+  volumes:
+    - name: project
+      persistentVolumeClaim: {claimName: project}
+{{- end -}}
+
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  # Every retry is the same caller in the same run, and finds its proposals on the same volume.
+  backoffLimit: 3
+  podReplacementPolicy: Failed
+  template:
+    {{- include "postern.inject" (list .Subcharts.postern (include "agent.pod" .)) | nindent 4 }}
