@@ -1,17 +1,43 @@
 //! The policy: its schema, loading, reloading, and the one pure decision.
+//!
+//! [`Policy::load`] checks the files. [`Policy::view`] compiles one server's tools for one kind of
+//! caller, and [`View::decide`] decides a call.
 
 mod caller;
 pub mod callers;
 pub mod catalog;
+mod condition;
 mod connection;
+mod decision;
+mod file;
 pub mod inspect;
+mod limiter;
+mod loaded;
+pub mod pattern;
+mod pins;
+mod profile;
+mod rule;
 mod run;
+mod server;
 mod terms;
+mod uri;
 
 pub use caller::Caller;
+pub use condition::{BadCondition, Condition};
 pub use connection::{
     ClientFeatures, ClientTls, Connection, Credential, CredentialSource, Isolate, Setting, Target,
     Transport,
 };
+pub use decision::{Call, Cause, Decision, Note, Purpose, ToolView, Verdict, View, Warning};
+pub use file::{
+    At, Document, Limits, LoadError, Moment, Place, Source, Watch, did_you_mean, json_schema,
+    lock_file, watch,
+};
+pub use limiter::{Limited, Limiter, Rate};
+pub use loaded::{NoSuchProfile, Policy};
+pub use pattern::ToolPattern;
+pub use pins::{Drift, DriftKind, Listing, Lock, PinMode, Pins, fingerprint};
+pub use profile::{Environment, Profile, Scope};
 pub use run::{Block, Grant, Run, Stop};
+pub use server::Server;
 pub use terms::{Axis, Mode, Risk};

@@ -1,12 +1,33 @@
 //! Commands that work on a policy.
 
-use super::{Outcome, Places};
+mod check;
+mod test;
+
+use super::{Exit, Outcome, Places};
+use crate::policy::{Policy, Source};
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    /// Check a policy, and warn of rules that say nothing
+    Check(check::Check),
+    /// Run YAML cases against a policy and its lock file, with no server
+    Test(test::Test),
+}
 
 impl Command {
-    pub(super) async fn run(self, _places: &Places) -> Outcome {
-        match self {}
+    pub(super) async fn run(self, places: &Places) -> Outcome {
+        match self {
+            Self::Check(command) => command.run(places),
+            Self::Test(command) => command.run(places),
+        }
     }
+}
+
+fn load(file: std::path::PathBuf, places: &Places) -> Result<Policy, Exit> {
+    Policy::load(&Source::File(file), &places.state_folder()?).map_err(Exit::usage)
+}
+
+/// `1 rule`, `2 rules`.
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,0 +1,91 @@
+//! CEL conditions: checked when they are loaded, and bounded when they run.
+
+mod functions;
+mod references;
+mod variables;
+
+use std::sync::Arc;
+
+use cel::{ExecutionError, IdedExpr, Value};
+
+use functions::{ENV, Memo};
+pub(super) use references::KeyPath;
+use references::References;
+pub(super) use variables::{Subject, Variables};
+
+#[derive(Debug, Clone)]
+pub struct Condition(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    expression: IdedExpr,
+    references: References,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("in this condition, {0}")]
+pub struct BadCondition(String);
+
+impl Condition {
+    pub fn compile(text: &str) -> Result<Self, BadCondition> {
+        let program = ENV.compile(text).map_err(|errors| {
+            BadCondition(match errors.errors.first() {
+                // The parser's own message quotes the text.
+                Some(error) => format!("there is a syntax error at character {}", error.pos.1),
+                None => "there is a syntax error".into(),
+            })
+        })?;
+        let mut expression = program.expression().clone();
+        let references = References::check(&mut expression).map_err(BadCondition)?;
+        Ok(Self(Arc::new(Compiled {
+            expression,
+            references,
+        })))
+    }
+
+    /// For a grant's condition, which arrives as text with every call.
+    pub(super) fn remembered(text: &str) -> Option<Self> {
+        static COMPILED: Memo<Option<Condition>> = Memo::new();
+        COMPILED.get(text, || Self::compile(text).ok())
+    }
+
+    /// The keys of `args` that it names.
+    pub(super) fn keys(&self) -> &[KeyPath] {
+        &self.0.references.keys
+    }
+
+    /// Its value, if that depends on nothing.
+    pub(super) fn constant(&self) -> Option<bool> {
+        let context = cel::Context::with_env(ENV.clone());
+        self.0
+            .references
+            .variables
+            .is_empty()
+            .then(|| self.run(&context).ok())?
+    }
+
+    /// The error says why it cannot be evaluated, and quotes no argument.
+    pub(super) fn evaluate(&self, variables: &mut Variables) -> Result<bool, String> {
+        self.run(variables.bind(&self.0.references.variables))
+    }
+
+    fn run(&self, context: &cel::Context) -> Result<bool, String> {
+        match context.resolve(&self.0.expression) {
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(_) => Err("its value is not true or false".into()),
+            Err(ExecutionError::NoSuchKey(key))
+                if self.keys().iter().flatten().any(|named| *named == *key) =>
+            {
+                Err(format!("the argument `{key}` is missing"))
+            }
+            Err(ExecutionError::NoSuchKey(_)) => Err("a key is missing".into()),
+            Err(ExecutionError::IterationBudgetExceeded { .. }) => {
+                Err("it takes too many steps".into())
+            }
+            Err(ExecutionError::FunctionError { function, .. }) => {
+                Err(format!("`{function}` cannot judge its argument"))
+            }
+            Err(_) => Err("a value has the wrong type or is out of range".into()),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The one pure decision: reach, risk, mode, grants, floors.
+
+mod arguments;
+mod compile;
+mod decide;
+mod floors;
+mod foresee;
+mod lint;
+mod outcome;
+mod own_files;
+mod view;
+mod votes;
+
+pub use lint::Warning;
+pub use outcome::{Call, Cause, Decision, Note, Purpose, Verdict};
+pub(super) use own_files::OwnFiles;
+pub use view::{ToolView, View};
+
+use super::file::Defaults;
+use super::inspect::Inspector;
+
+/// What every view of one policy shares.
+#[derive(Debug)]
+pub(super) struct Ground {
+    pub defaults: Defaults,
+    pub inspector: Inspector,
+    pub own_files: OwnFiles,
+}

@@ -1,0 +1,369 @@
+//! Finds what a policy says in vain.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::arguments::input_schema;
+use super::view::{ToolView, View};
+use crate::policy::file::Access;
+use crate::policy::pattern::matches;
+use crate::policy::rule::Rule;
+use crate::policy::{
+    Listing, Lock, Mode, PinMode, Place, Policy, Risk, Server, ToolPattern, did_you_mean,
+};
+use crate::wire::{Builder, Tool};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    pub place: Place,
+    pub message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: warning: {}", self.place, self.message)
+    }
+}
+
+/// A server's tools for a caller with no profile.
+struct Survey {
+    view: View,
+    /// If not, its tools are the policy's own patterns, each standing for all that it matches.
+    is_pinned: bool,
+}
+
+/// A tool that a rule matches.
+struct Reached<'a> {
+    survey: &'a Survey,
+    tool: &'a ToolView,
+    exact: bool,
+}
+
+impl Policy {
+    /// `known` holds the servers' tools. Without them, fewer mistakes can be found.
+    pub fn warnings(&self, known: &Lock, now: SystemTime) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        let mut warn = |place: &Option<Place>, message| {
+            warnings.extend(place.clone().map(|place| Warning { place, message }));
+        };
+        let surveys: Vec<_> = self
+            .servers()
+            .map(|server| self.survey(server, known))
+            .collect();
+        for Survey { view, is_pinned } in surveys.iter().filter(|survey| survey.view.server.enabled)
+        {
+            let server = &view.server;
+            if self.lock.is_some() && !is_pinned && server.pin != PinMode::None {
+                warn(
+                    &server.place,
+                    format!(
+                        "the lock file lacks `{}`, so its tools are hidden; run `postern lock`",
+                        server.name
+                    ),
+                );
+            }
+            let listed = server
+                .tools
+                .texts()
+                .map(|tool| ("tools", tool, server.place.clone()));
+            let rated = server
+                .risk_places
+                .iter()
+                .map(|(tool, place)| ("risk", tool.as_str(), Some(place.clone())));
+            for (key, pattern, place) in listed
+                .chain(rated)
+                .filter(|_| *is_pinned && !runs_others(view))
+            {
+                if pattern != "*" && matching(view, pattern).next().is_none() {
+                    warn(
+                        &place,
+                        format!(
+                            "`{pattern}` in `{key}` matches no tool of `{}`{}",
+                            server.name,
+                            suggest(view, pattern)
+                        ),
+                    );
+                }
+            }
+        }
+        for rule in &self.rules {
+            for fault in faults(rule, &surveys) {
+                warn(&rule.place, format!("the rule `{}` {fault}", rule.name));
+            }
+        }
+        for profile in self.profiles() {
+            let place = Some(profile.place.clone());
+            if let Some(until) = profile
+                .observing(now)
+                .map(humantime::format_rfc3339_seconds)
+            {
+                warn(
+                    &place,
+                    format!(
+                        "the profile `{}` is observing, and not enforcing, until {until}",
+                        profile.name
+                    ),
+                );
+            }
+            let steps = profile
+                .steps
+                .values()
+                .flat_map(|step| step.add.iter().chain(&step.remove));
+            for fault in profile
+                .tools
+                .iter()
+                .chain(steps)
+                .filter_map(|pattern| unmatched(pattern, &surveys))
+            {
+                warn(
+                    &place,
+                    format!("in the profile `{}`, {fault}", profile.name),
+                );
+            }
+        }
+        warnings.sort_by_cached_key(|Warning { place, message }| {
+            (place.file.clone(), place.line, message.clone())
+        });
+        warnings
+    }
+
+    fn survey(&self, server: &Arc<Server>, known: &Lock) -> Survey {
+        if let Some(pins) = known.servers.get(&server.name) {
+            return Survey {
+                view: self.compile(server, pins, pins, None, None),
+                is_pinned: true,
+            };
+        }
+        let in_rules = self
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.tools)
+            .filter_map(|tools| tools.on(&server.name));
+        let names: BTreeSet<_> = in_rules.chain(server.tools.texts()).collect();
+        let tools = names
+            .iter()
+            .filter_map(|name| Tool::of(Builder::new().value("name", name).finish()));
+        let listing = Listing {
+            instructions: None,
+            tools: tools.collect(),
+        };
+        Survey {
+            view: self.compile(server, &listing, &listing, None, None),
+            is_pinned: false,
+        }
+    }
+}
+
+fn runs_others(view: &View) -> bool {
+    view.sources
+        .catalog
+        .is_some_and(|entry| entry.runs.keys().any(|runner| view.tool(runner).is_some()))
+}
+
+fn matching<'a>(view: &'a View, pattern: &str) -> impl Iterator<Item = &'a ToolView> {
+    let all = pattern.contains('*').then(|| {
+        view.tools()
+            .filter(move |tool| matches(pattern, &tool.name))
+    });
+    let exact = view.tool(pattern).filter(|_| all.is_none());
+    all.into_iter().flatten().chain(exact)
+}
+
+fn suggest(view: &View, pattern: &str) -> String {
+    did_you_mean(
+        pattern,
+        view.tools()
+            .map(|tool| tool.name.as_str())
+            .filter(|name| *name != pattern),
+    )
+}
+
+/// Why a pattern can match no allowed tool, if that is certain.
+fn unmatched(pattern: &ToolPattern, surveys: &[Survey]) -> Option<String> {
+    let mut hint = String::new();
+    let mut exists = false;
+    for Survey { view, is_pinned } in surveys {
+        let Some(tool) = pattern.on(&view.server.name) else {
+            continue;
+        };
+        let allowlist = &view.server.tools;
+        // Two patterns may overlap without either covering the other.
+        let may_overlap = allowlist.contains(tool)
+            || (tool.contains('*') && allowlist.texts().any(|allowed| allowed.contains('*')));
+        if matching(view, tool).any(ToolView::in_reach)
+            || (may_overlap && (!is_pinned || runs_others(view)))
+        {
+            return None;
+        }
+        exists |= !is_pinned || matching(view, tool).next().is_some();
+        if hint.is_empty() {
+            hint = suggest(view, tool);
+        }
+    }
+    Some(format!(
+        "`{pattern}` matches no tool{}{hint}",
+        if exists { " on an allowlist" } else { "" }
+    ))
+}
+
+fn faults(rule: &Rule, surveys: &[Survey]) -> Vec<String> {
+    if rule.tools.is_empty() {
+        return vec!["can never match: it has no `tools`".into()];
+    }
+    if rule
+        .when
+        .as_ref()
+        .is_some_and(|when| when.constant() == Some(false))
+    {
+        return vec!["can never match: its condition is always false".into()];
+    }
+    let unmatched: Vec<_> = rule
+        .tools
+        .iter()
+        .filter_map(|pattern| unmatched(pattern, surveys))
+        .collect();
+    let extent = if unmatched.len() == rule.tools.len() {
+        "can never match"
+    } else {
+        "has a pattern that can never match"
+    };
+    let mut faults: Vec<_> = unmatched
+        .iter()
+        .map(|fault| format!("{extent}: {fault}"))
+        .collect();
+
+    let mut reached = Vec::new();
+    for survey in surveys {
+        for pattern in rule
+            .tools
+            .iter()
+            .filter_map(|pattern| pattern.on(&survey.view.server.name))
+        {
+            let tools = matching(&survey.view, pattern)
+                .filter(|tool| tool.in_reach() || tool.name.contains('*'));
+            reached.extend(tools.map(|tool| Reached {
+                survey,
+                tool,
+                exact: !pattern.contains('*'),
+            }));
+        }
+    }
+    if let Some(losses) = reached
+        .iter()
+        .map(|reached| loss(rule, reached))
+        .collect::<Option<Vec<_>>>()
+    {
+        faults.extend(losses.first().map(|loss| format!("never wins: {loss}")));
+    }
+    faults.extend(missing_arguments(rule, &reached));
+    faults
+}
+
+/// Why nothing that the rule says can stand for this tool.
+fn loss(
+    rule: &Rule,
+    &Reached {
+        survey,
+        tool,
+        exact,
+    }: &Reached,
+) -> Option<String> {
+    let terms = &tool.terms;
+    let always = || {
+        terms
+            .rules
+            .iter()
+            .map(|applied| &applied.rule)
+            .filter(|other| other.when.is_none())
+    };
+    let mut risks_vary = terms
+        .rules
+        .iter()
+        .chain(&*terms.catalog_rules)
+        .map(|applied| &applied.rule);
+    let risk_is_sure = !tool.name.contains('*')
+        && (survey.is_pinned || terms.catalogued.is_some() || terms.stated.is_some())
+        && !risks_vary
+            .any(|other| other.when.is_some() && other.risk.is_some_and(|risk| risk < tool.risk));
+    let needs_name = !exact && risk_is_sure && tool.risk == Risk::Danger;
+    let by_name = || {
+        format!(
+            "`{}` is danger, and loosening that takes its exact name",
+            tool.name
+        )
+    };
+
+    let of_mode = |mode: Mode| {
+        if let Some(other) = always().find(|other| other.mode > Some(mode)) {
+            Some(format!(
+                "the rule `{}` is stricter, and the strictest rule wins",
+                other.name
+            ))
+        } else if mode == Mode::Deny {
+            None
+        } else if survey.view.server.access == Access::Read
+            && risk_is_sure
+            && tool.risk != Risk::Read
+        {
+            Some(format!("`{}` has access: read", survey.view.server.name))
+        } else {
+            (needs_name && !tool.listed).then(by_name)
+        }
+    };
+    let of_risk = |risk: Risk| {
+        if let Some(other) = always().find(|other| other.risk > Some(risk)) {
+            Some(format!(
+                "the rule `{}` gives a higher risk, and the highest wins",
+                other.name
+            ))
+        } else if !tool.name.contains('*') && terms.stated.is_some_and(|(stated, _)| stated > risk)
+        {
+            Some("the server's `risk` gives a higher risk, and the highest wins".into())
+        } else {
+            (needs_name && risk < Risk::Danger).then(by_name)
+        }
+    };
+    if rule.axis.is_some() || rule.approvals > 1 {
+        return None;
+    }
+    let losses = [rule.mode.map(of_mode), rule.risk.map(of_risk)]
+        .into_iter()
+        .flatten();
+    losses.collect::<Option<Vec<_>>>()?.pop()
+}
+
+/// The arguments that the rule names and that none of its tools has.
+fn missing_arguments(rule: &Rule, reached: &[Reached]) -> Vec<String> {
+    let named = rule
+        .when
+        .iter()
+        .flat_map(|when| when.keys())
+        .filter_map(|path| path.first());
+    let mut missing: BTreeSet<_> = named.collect();
+    let mut known = BTreeSet::new();
+    for Reached { tool, .. } in reached {
+        let schema = input_schema(&tool.definition).filter(|_| !missing.is_empty());
+        let Some(properties) = schema
+            .as_ref()
+            .and_then(|schema| schema["properties"].as_object())
+        else {
+            return Vec::new();
+        };
+        missing.retain(|name| !properties.contains_key(*name));
+        known.extend(properties.keys().cloned());
+    }
+    let subject = match reached {
+        [] => return Vec::new(),
+        [one] => format!("`{}` lacks", one.tool.name),
+        _ => "none of its tools has".into(),
+    };
+    let describe = |name: &String| {
+        format!(
+            "names the argument `{name}`, which {subject}{}",
+            did_you_mean(name, known.iter().map(String::as_str))
+        )
+    };
+    missing.into_iter().map(describe).collect()
+}

@@ -1,0 +1,21 @@
+//! From YAML on disk to a checked [`Policy`](super::Policy), again whenever it changes.
+
+mod contexts;
+mod inputs;
+mod load;
+mod mistake;
+mod schema;
+mod servers;
+mod targets;
+mod values;
+mod watch;
+mod yaml;
+
+pub(super) use inputs::Inputs;
+pub use load::{Source, lock_file};
+pub use mistake::{LoadError, Place, did_you_mean};
+pub(super) use schema::{Access, Defaults};
+pub use schema::{Limits, json_schema};
+pub use values::{At, Moment};
+pub use watch::{Watch, watch};
+pub use yaml::Document;

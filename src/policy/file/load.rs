@@ -1,0 +1,330 @@
+//! Reads a policy with its includes and lock file, and checks the whole.
+
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::inputs::{Inputs, expand};
+use super::mistake::LoadError;
+use super::schema::{Approvals, Named, PolicyText};
+use super::values::At;
+use super::yaml::Document;
+use super::{contexts, servers};
+use crate::policy::callers::Callers;
+use crate::policy::decision::{Ground, OwnFiles};
+use crate::policy::inspect::Inspector;
+use crate::policy::{Lock, Policy};
+
+const WAIT: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Where a policy comes from. Proposals and pins name their origin by it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    File(PathBuf),
+    /// One local server, named `default`.
+    Command {
+        argv: Vec<String>,
+        cwd: PathBuf,
+    },
+    /// One remote server, named `default`.
+    Url(Url),
+}
+
+/// Without arguments, query or password, which may hold secrets.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Command { argv, .. } => f.write_str(argv.first().map_or("", String::as_str)),
+            Self::Url(url) => f.write_str(&url.origin().ascii_serialization()),
+        }
+    }
+}
+
+/// Where the pins of a policy file are committed.
+pub fn lock_file(policy_file: &Path) -> PathBuf {
+    policy_file.with_extension("lock")
+}
+
+impl Policy {
+    pub fn load(source: &Source, state_folder: &Path) -> Result<Self, LoadError> {
+        load(source, None, state_folder, &mut Inputs::default())
+    }
+
+    /// The policy that `file` would give if it held `text`.
+    pub fn load_text(file: &Path, text: &str, state_folder: &Path) -> Result<Self, LoadError> {
+        let source = Source::File(file.to_owned());
+        load(&source, Some(text), state_folder, &mut Inputs::default())
+    }
+}
+
+/// One file of a policy.
+pub(super) struct Part {
+    pub document: Document,
+    pub text: PolicyText,
+}
+
+/// One named thing from any file of a policy.
+pub(super) struct Definition<'a, T> {
+    pub document: &'a Document,
+    pub name: &'a At<String>,
+    pub text: &'a T,
+}
+
+pub(super) type Definitions<'a, T> = IndexMap<&'a str, Definition<'a, T>>;
+
+pub(super) fn load(
+    source: &Source,
+    text: Option<&str>,
+    state_folder: &Path,
+    inputs: &mut Inputs,
+) -> Result<Policy, LoadError> {
+    let mut digest = blake3::Hasher::new();
+    let (mut parts, lock) = match source {
+        Source::File(path) => {
+            let path = std::path::absolute(path).map_err(|cause| LoadError::Unreadable {
+                path: path.clone(),
+                cause,
+            })?;
+            (
+                read_parts(&path, text, inputs)?,
+                read_lock(&lock_file(&path), inputs, &mut digest)?,
+            )
+        }
+        _ => {
+            digest.update(&serde_json::to_vec(source).unwrap_or_default());
+            (Vec::new(), None)
+        }
+    };
+    for part in &parts {
+        digest.update(blake3::hash(part.document.text.as_bytes()).as_bytes());
+    }
+    let mut root = parts
+        .first_mut()
+        .map(Root::take)
+        .transpose()?
+        .unwrap_or_default();
+
+    let timeout = root.approvals.timeout.map_or(TIMEOUT, |timeout| timeout.0);
+    let credentials = servers::credentials(&gather(&parts, "credential", |text| {
+        Some(&text.credentials)
+    })?)?;
+    let environments = gather(&parts, "environment", |text| Some(&text.environments))?;
+    let servers = match source {
+        Source::File(_) => {
+            let servers = gather(&parts, "server", |text| text.servers.as_ref())?;
+            servers::compile(&servers, &environments, &credentials, timeout)?
+        }
+        _ => servers::sole(source, timeout)?,
+    };
+    let rules = contexts::rules(&parts, &servers)?;
+    let environments = contexts::environments(&environments);
+    let profiles = gather(&parts, "profile", |text| Some(&text.profiles))?;
+    let profiles = contexts::profiles(&profiles, &environments, &servers)?;
+
+    let callers = match (root.callers.take(), parts.first()) {
+        (Some(callers), Some(Part { document, .. })) => {
+            if let Some(name) = callers
+                .profiles()
+                .find(|name| !profiles.contains_key(*name))
+            {
+                let name = At {
+                    value: name.to_owned(),
+                    location: callers.location,
+                };
+                return Err(document.unknown(
+                    "profile",
+                    &name,
+                    profiles.keys().map(String::as_str),
+                ));
+            }
+            callers.value
+        }
+        _ => Callers::default(),
+    };
+    let mut secret_files = servers::secret_files(&credentials, &servers);
+    secret_files.extend(callers.secret_files().map(Path::to_owned));
+    let own_files = OwnFiles::new(
+        (inputs.paths())
+            .chain(parts.iter().map(|part| &*part.document.path))
+            .chain(secret_files.iter().map(PathBuf::as_path))
+            .chain([state_folder]),
+    );
+
+    Ok(Policy {
+        limits: root.limits,
+        callers,
+        source: source.clone(),
+        state_folder: state_folder.to_owned(),
+        inputs: inputs.clone(),
+        version: digest.finalize().to_hex()[..16].to_owned(),
+        files: parts
+            .iter()
+            .map(|part| part.document.path.to_path_buf())
+            .collect(),
+        servers,
+        rules,
+        credentials,
+        secret_files,
+        environments,
+        profiles,
+        wait: root.approvals.wait.map_or(WAIT, |wait| wait.0),
+        expire_after: root.approvals.expire_after.map(|period| period.0),
+        lock,
+        ground: Arc::new(Ground {
+            defaults: root.defaults,
+            inspector: root.inspector,
+            own_files,
+        }),
+    })
+}
+
+/// The settings that only the main file may hold.
+#[derive(Default)]
+struct Root {
+    defaults: super::Defaults,
+    approvals: Approvals,
+    limits: super::Limits,
+    inspector: Inspector,
+    callers: Option<At<Callers>>,
+}
+
+impl Root {
+    fn take(Part { document, text }: &mut Part) -> Result<Self, LoadError> {
+        if let Some(callers) = &mut text.callers {
+            let resolved = callers.value.resolve(document.folder());
+            resolved.map_err(|invalid| document.mistake(callers, invalid))?;
+        }
+        let inspector = match &text.axes {
+            Some(axes) => Inspector::new(axes).map_err(|bad| document.mistake(axes, bad))?,
+            None => Inspector::default(),
+        };
+        Ok(Self {
+            defaults: text.defaults.take().map(|at| at.value).unwrap_or_default(),
+            approvals: text.approvals.take().map(|at| at.value).unwrap_or_default(),
+            limits: text.limits.take().map(|at| at.value).unwrap_or_default(),
+            inspector,
+            callers: text.callers.take(),
+        })
+    }
+}
+
+fn parse(document: Document) -> Result<Part, LoadError> {
+    let text: PolicyText = document.parse()?;
+    match &text.version {
+        Some(version) if version.value != 1 => {
+            Err(document.mistake(version, "this Postern reads `version: 1` only"))
+        }
+        _ => Ok(Part { document, text }),
+    }
+}
+
+/// The main file, then the files that it includes.
+fn read_parts(
+    path: &Path,
+    text: Option<&str>,
+    inputs: &mut Inputs,
+) -> Result<Vec<Part>, LoadError> {
+    inputs.note(path);
+    let main = parse(match text {
+        Some(text) => Document::new(path, text),
+        None => Document::read(path)?,
+    })?;
+    if main.text.version.is_none() {
+        return Err(main.document.invalid("`version: 1` is missing"));
+    }
+    if main.text.servers.is_none() && main.text.include.is_empty() {
+        return Err(main
+            .document
+            .invalid("`servers` is missing or blank; for none, write `servers: {}`"));
+    }
+    let mut parts: Vec<Part> = Vec::new();
+    for include in &main.text.include {
+        let pattern = main.document.resolve(&include.value);
+        inputs.note(&pattern);
+        let files = expand(&pattern).map_err(|cause| {
+            main.document.mistake(
+                include,
+                format_args!("cannot list {}: {cause}", pattern.display()),
+            )
+        })?;
+        for file in files {
+            if file != path && parts.iter().all(|part| *part.document.path != file) {
+                let document =
+                    Document::read(&file).map_err(|error| main.document.mistake(include, error))?;
+                parts.push(included(parse(document)?)?);
+            }
+        }
+    }
+    parts.insert(0, main);
+    Ok(parts)
+}
+
+fn included(part: Part) -> Result<Part, LoadError> {
+    fn refuse<T>(part: &Part, key: &str, value: Option<&At<T>>) -> Result<(), LoadError> {
+        value.map_or(Ok(()), |value| {
+            Err(part.document.mistake(
+                value,
+                format_args!("`{key}` belongs in the main policy file"),
+            ))
+        })
+    }
+    refuse(&part, "include", part.text.include.first())?;
+    refuse(&part, "defaults", part.text.defaults.as_ref())?;
+    refuse(&part, "approvals", part.text.approvals.as_ref())?;
+    refuse(&part, "axes", part.text.axes.as_ref())?;
+    refuse(&part, "callers", part.text.callers.as_ref())?;
+    refuse(&part, "limits", part.text.limits.as_ref())?;
+    Ok(part)
+}
+
+fn read_lock(
+    path: &Path,
+    inputs: &mut Inputs,
+    digest: &mut blake3::Hasher,
+) -> Result<Option<Lock>, LoadError> {
+    inputs.note(path);
+    match Document::read(path) {
+        Ok(document) => {
+            digest.update(document.text.as_bytes());
+            let lock = Lock::parse(&document.text);
+            lock.map(Some).map_err(|bad| document.invalid(bad))
+        }
+        Err(LoadError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// One section of every file. No file may redefine another's name.
+fn gather<'a, T>(
+    parts: &'a [Part],
+    kind: &str,
+    section: impl Fn(&'a PolicyText) -> Option<&'a Named<T>>,
+) -> Result<Definitions<'a, T>, LoadError> {
+    let mut all = Definitions::new();
+    for Part { document, text } in parts {
+        for (name, text) in section(text).into_iter().flatten() {
+            if let Some(first) = all.insert(
+                name.as_str(),
+                Definition {
+                    document,
+                    name,
+                    text,
+                },
+            ) {
+                let place = first.document.place(first.name);
+                let message = format!("the {kind} `{}` is already defined at {place}", name.value);
+                return Err(document.mistake(name, message));
+            }
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,301 @@
+//! The policy file's keys. The comments on them are what an editor shows.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{At, Moment, Period, SettingText, period, present};
+use crate::policy::callers::Callers;
+use crate::policy::inspect::{Arguments, Patterns};
+use crate::policy::{Axis, Isolate, Mode, PinMode, Rate, Risk, Transport};
+
+pub(super) type Named<T> = IndexMap<At<String>, T>;
+pub(super) type Names = Vec<At<String>>;
+
+/// The JSON Schema of a policy file.
+pub fn json_schema() -> String {
+    format!("{:#}", schemars::schema_for!(PolicyText).as_value())
+}
+
+/// What agents may do through Postern.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Policy")]
+pub(super) struct PolicyText {
+    /// Always 1. An included file may leave it out.
+    pub version: Option<At<u32>>,
+    /// Files that add servers, rules, credentials, environments and profiles. `*` may stand in a file's name.
+    pub include: Names,
+    /// The MCP servers behind Postern.
+    pub servers: Option<Named<ServerText>>,
+    /// The mode for each risk, where no rule sets one.
+    pub defaults: Option<At<Defaults>>,
+    /// Exceptions to the defaults. Their order never matters.
+    pub rules: Vec<At<RuleText>>,
+    /// How long held calls wait and run.
+    pub approvals: Option<At<Approvals>>,
+    /// Where secrets come from.
+    pub credentials: Named<CredentialText>,
+    /// What may change in each environment, and how its servers are reached.
+    pub environments: Named<EnvironmentText>,
+    /// Tool sets. Once any exist, a caller without one gets `default`, or nothing.
+    pub profiles: Named<ProfileText>,
+    /// More paths and commands that belong to an axis.
+    pub axes: Option<At<BTreeMap<Axis, Patterns>>>,
+    /// Who may ask.
+    pub callers: Option<At<Callers>>,
+    /// Bounds on what callers may use.
+    pub limits: Option<At<Limits>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Server")]
+pub(super) struct ServerText {
+    /// The program of a local server.
+    pub command: Option<At<String>>,
+    pub args: Option<At<Vec<String>>>,
+    /// The program's folder; by default, this file's.
+    pub cwd: Option<At<PathBuf>>,
+    pub env: Named<At<SettingText>>,
+    /// The address of a remote server.
+    pub url: Option<At<String>>,
+    /// Detected when left out.
+    pub transport: Option<At<Transport>>,
+    /// A credential to send as `Authorization: Bearer`.
+    pub credential: Option<At<String>>,
+    pub headers: Named<At<SettingText>>,
+    pub tls: Option<At<TlsText>>,
+    /// A protocol version to speak instead of detecting one.
+    pub protocol: Option<At<String>>,
+    /// The allowlist, which is required. `*` matches any text.
+    pub tools: Option<Vec<String>>,
+    /// The URIs that may be read; none by default.
+    pub resources: Names,
+    /// The prompts that may be fetched; none by default.
+    pub prompts: Vec<String>,
+    /// JSON-RPC methods outside MCP to relay.
+    pub methods: Names,
+    /// What the server may ask of a client; by default, elicitation.
+    #[serde(deserialize_with = "present")]
+    pub client_features: Option<Vec<Feature>>,
+    pub access: Access,
+    /// Risks by tool name or pattern.
+    pub risk: Named<Risk>,
+    /// The built-in risk table to use, or `none`; recognised when left out.
+    pub catalog: Option<At<String>>,
+    /// By tool name, the arguments that hold SQL, written paths or commands.
+    pub arguments: IndexMap<String, Arguments>,
+    /// A run that calls this server carries these from then on.
+    pub labels: Vec<String>,
+    /// By default, every workspace.
+    #[serde(deserialize_with = "present")]
+    pub workspaces: Option<Vec<String>>,
+    /// For all calls to this server together.
+    pub rate_limit: Option<Rate>,
+    /// By tool name or pattern; each tool is counted apart.
+    pub tool_rate_limits: IndexMap<String, Rate>,
+    #[serde(deserialize_with = "present")]
+    pub enabled: Option<bool>,
+    pub pin: PinMode,
+    /// What precedes this server's names on /mcp; by default, `NAME__`.
+    pub prefix: Option<At<String>>,
+    pub isolate: Isolate,
+    /// Whether the server holds state that a held call depends on, as a browser does.
+    pub stateful: Option<bool>,
+    /// How long a call waits for the server's first listing.
+    pub start_timeout: Option<Period>,
+    /// The longest silence of an approved call, in place of `approvals.timeout`.
+    pub timeout: Option<Period>,
+}
+
+/// PEM files.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Tls")]
+pub(super) struct TlsText {
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Feature {
+    Elicitation,
+    Sampling,
+    Roots,
+}
+
+/// `read` hides every action, whatever the rules say.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    #[default]
+    Propose,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Defaults {
+    read: Mode,
+    write: Mode,
+    danger: Mode,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        Self {
+            read: Mode::Allow,
+            write: Mode::RequireApproval,
+            danger: Mode::Deny,
+        }
+    }
+}
+
+impl Defaults {
+    pub fn of(&self, risk: Risk) -> Mode {
+        match risk {
+            Risk::Read => self.read,
+            Risk::Write => self.write,
+            Risk::Danger => self.danger,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Rule")]
+pub(super) struct RuleText {
+    /// Shown in decisions and in the record.
+    pub name: Option<At<String>>,
+    /// `SERVER/TOOL` patterns.
+    pub tools: Names,
+    /// A CEL condition over `args`, `tool`, `caller`, `run` and `now`.
+    #[serde(default, deserialize_with = "present")]
+    pub when: Option<At<String>>,
+    pub mode: Option<Mode>,
+    pub risk: Option<Risk>,
+    /// The part of the environment that a matching call changes.
+    pub axis: Option<Axis>,
+    /// How many people must approve a held call.
+    pub approvals: Option<NonZeroU32>,
+    /// What the agent is told when this rule denies or holds its call.
+    pub message: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Approvals {
+    /// How long an agent blocks on a held call; 45s by default.
+    pub wait: Option<Period>,
+    /// The longest silence of an approved call; 20s by default.
+    pub timeout: Option<Period>,
+    /// How long a proposal stays pending; by default, for ever.
+    pub expire_after: Option<Period>,
+}
+
+/// Exactly one of `env`, `file` and `command`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Credential")]
+pub(super) struct CredentialText {
+    /// The name of one of Postern's environment variables.
+    pub env: Option<At<String>>,
+    pub file: Option<PathBuf>,
+    /// A program and its arguments, which prints the secret.
+    pub command: Option<Vec<String>>,
+    /// How long a command's output is kept; 5m by default.
+    pub ttl: Option<At<Period>>,
+    /// `false` lets the value pass in answers; required for one under 12 bytes.
+    pub redact: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Environment")]
+pub(super) struct EnvironmentText {
+    pub code: Option<Change>,
+    pub database_schema: Option<Change>,
+    pub infrastructure: Option<Change>,
+    pub pipeline_config: Option<Change>,
+    pub secrets_identity: Option<Change>,
+    /// How servers are reached in this environment.
+    pub servers: Named<OverrideText>,
+}
+
+/// `propose` always needs a person. It is the default for every axis but `code`.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Change {
+    Apply,
+    Propose,
+}
+
+/// `env` and `headers` are merged with the server's own; the other keys replace its own.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Override")]
+pub(super) struct OverrideText {
+    pub url: Option<At<String>>,
+    pub args: Option<At<Vec<String>>>,
+    pub env: Named<At<SettingText>>,
+    pub credential: Option<At<String>>,
+    pub headers: Named<At<SettingText>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Profile")]
+pub(super) struct ProfileText {
+    pub environment: Option<At<String>>,
+    /// `SERVER/TOOL` patterns; by default, all that the servers allow.
+    #[serde(deserialize_with = "present")]
+    pub tools: Option<Names>,
+    /// Changes to the set, which an operator moves a run between.
+    pub steps: Named<StepText>,
+    /// In place of `approvals.wait`.
+    pub wait: Option<Period>,
+    /// Until then, modes are recorded and not enforced.
+    pub observe_until: Option<Moment>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Step")]
+pub(super) struct StepText {
+    pub add: Names,
+    pub remove: Names,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Open sessions, of all callers together.
+    pub sessions: usize,
+    /// How long a session outlives its last use.
+    #[serde(deserialize_with = "period")]
+    #[schemars(with = "Option<Period>")]
+    pub session_idle: Duration,
+    /// Proposals that one caller may have waiting.
+    pub pending_per_caller: usize,
+    /// For each caller's calls to all servers together.
+    pub rate_per_caller: Option<Rate>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            sessions: 10_000,
+            session_idle: Duration::from_secs(3600),
+            pending_per_caller: 1000,
+            rate_per_caller: None,
+        }
+    }
+}

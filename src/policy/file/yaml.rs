@@ -1,0 +1,170 @@
+//! One YAML file, read strictly.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
+
+use super::mistake::{LoadError, Place, is_plain, snippet, unknown};
+use super::values::At;
+
+pub struct Document {
+    pub(super) path: Arc<Path>,
+    pub(super) text: String,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self, LoadError> {
+        match std::fs::read_to_string(path) {
+            Ok(text) => Ok(Self::new(path, &text)),
+            Err(cause) => Err(LoadError::Unreadable {
+                path: path.to_owned(),
+                cause,
+            }),
+        }
+    }
+
+    pub(super) fn new(path: &Path, text: &str) -> Self {
+        Self {
+            path: path.into(),
+            text: text.trim_start_matches('\u{feff}').to_owned(),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, LoadError> {
+        // An empty file would parse as an empty map, and it is most often one being written.
+        let mut lines = self.text.split(['\n', '\r']).map(str::trim);
+        if lines.all(|line| line.is_empty() || line == "---" || line.starts_with('#')) {
+            return Err(self.invalid("the file is empty"));
+        }
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            reject_unsupported_tags: true,
+            with_snippet: false,
+            // The ratio refuses one anchor used by many rules. The size of the expansion stays bounded.
+            budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        };
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
+            let message = describe(error.original_error());
+            match error.location() {
+                Some(location) => self.mistake_at(location, message),
+                None => self.invalid(message),
+            }
+        })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// A path as this file means it.
+    pub(super) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let full = match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.folder().join(path),
+        };
+        full.components().collect()
+    }
+
+    /// A scalar exactly as it is spelled.
+    pub(super) fn spelling<T>(&self, scalar: &At<T>) -> Option<&str> {
+        let span = scalar.location.span();
+        let start = usize::try_from(span.byte_offset()?).ok()?;
+        self.text
+            .get(start..start + usize::try_from(span.byte_len()?).ok()?)
+    }
+
+    pub fn place<T>(&self, value: &At<T>) -> Place {
+        self.place_at(value.location)
+    }
+
+    pub fn mistake<T>(&self, value: &At<T>, message: impl Display) -> LoadError {
+        self.mistake_at(value.location, message.to_string())
+    }
+
+    /// A reference to something that is not defined.
+    pub fn unknown<'a>(
+        &self,
+        kind: &str,
+        name: &At<String>,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> LoadError {
+        self.mistake(name, unknown(kind, name, known))
+    }
+
+    pub fn invalid(&self, message: impl Display) -> LoadError {
+        LoadError::File {
+            path: self.path.to_path_buf(),
+            message: message.to_string(),
+        }
+    }
+
+    fn place_at(&self, location: Location) -> Place {
+        Place {
+            file: self.path.clone(),
+            line: location.line() as usize,
+            column: location.column() as usize,
+        }
+    }
+
+    fn mistake_at(&self, location: Location, message: String) -> LoadError {
+        let place = self.place_at(location);
+        let line = self.text.lines().nth(place.line.saturating_sub(1));
+        let snippet = line.map_or_else(String::new, |line| snippet(line, &place, &message));
+        LoadError::Mistake {
+            place,
+            message,
+            snippet,
+        }
+    }
+}
+
+/// The parser's messages, less the values that they quote.
+fn describe(error: &Error) -> String {
+    match error {
+        Error::SerdeUnknownField {
+            field, expected, ..
+        } => unknown("key", field, expected.iter().copied()),
+        Error::SerdeUnknownVariant {
+            variant, expected, ..
+        } => unknown("value", variant, expected.iter().copied()),
+        Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
+        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } => {
+            format!("expected {expected}")
+        }
+        Error::Unexpected {
+            expected: "sequence start",
+            ..
+        } => "expected a list, such as [a, b]".into(),
+        Error::Unexpected {
+            expected: "mapping start",
+            ..
+        } => "expected keys and values, such as {key: value}".into(),
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => "expected a whole number".into(),
+        Error::NullIntoString { .. } => "the value is missing".into(),
+        Error::DuplicateMappingKey { key: Some(key), .. } if is_plain(key) => {
+            format!("the key `{key}` appears twice")
+        }
+        Error::DuplicateMappingKey { .. } => "this key appears twice".into(),
+        Error::UnsupportedTag { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => {
+            "YAML reads a leading `!` as a tag; put the value in quotes".into()
+        }
+        Error::UnknownAnchor { .. } => {
+            "YAML reads a leading `*` as an alias; put the value in quotes".into()
+        }
+        Error::NonFiniteFloat { .. } | Error::FloatUnderflow { .. } => {
+            "YAML reads this as a number out of range; put it in quotes".into()
+        }
+        other => {
+            let message = UserMessageFormatter.format_message(other);
+            if message.contains("anchor or alias") {
+                format!("{message}; put a value that starts with `*` in quotes")
+            } else {
+                message.into_owned()
+            }
+        }
+    }
+}

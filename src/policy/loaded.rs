@@ -1,0 +1,178 @@
+//! A policy that has been read and checked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::callers::Callers;
+use super::decision::Ground;
+use super::file::Inputs;
+use super::rule::Rule;
+use super::{
+    Connection, Credential, Environment, Limits, Lock, Profile, Scope, Server, Source, did_you_mean,
+};
+
+#[derive(Debug)]
+pub struct Policy {
+    pub limits: Limits,
+    pub callers: Callers,
+    pub(super) source: Source,
+    pub(super) state_folder: PathBuf,
+    pub(super) inputs: Inputs,
+    pub(super) version: String,
+    pub(super) files: Vec<PathBuf>,
+    pub(super) servers: IndexMap<String, Arc<Server>>,
+    pub(super) rules: Vec<Arc<Rule>>,
+    pub(super) credentials: IndexMap<String, Credential>,
+    pub(super) secret_files: Vec<PathBuf>,
+    pub(super) environments: IndexMap<String, Environment>,
+    pub(super) profiles: IndexMap<String, Profile>,
+    pub(super) wait: Duration,
+    pub(super) expire_after: Option<Duration>,
+    pub(super) lock: Option<Lock>,
+    pub(super) ground: Arc<Ground>,
+}
+
+/// A caller that gets nothing, for want of a profile.
+#[derive(Debug, thiserror::Error)]
+pub enum NoSuchProfile {
+    #[error("the policy has no profile `{}`{hint}", .name.escape_debug())]
+    Named { name: String, hint: String },
+    #[error("no profile is named, and the policy has profiles but none called `default`")]
+    Default,
+}
+
+impl Policy {
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// A digest of the policy's files and its lock file.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The main file, then those that it includes.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// In the order of the file, disabled ones included.
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.servers.values()
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Arc<Server>> {
+        self.servers.get(name)
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        self.credentials.values()
+    }
+
+    pub fn secret_files(&self) -> &[PathBuf] {
+        &self.secret_files
+    }
+
+    pub fn environments(&self) -> impl Iterator<Item = &Environment> {
+        self.environments.values()
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.profiles.values()
+    }
+
+    /// The profile of a caller who names this one. `Ok(None)` where the policy has no profiles.
+    pub fn profile(&self, name: Option<&str>) -> Result<Option<&Profile>, NoSuchProfile> {
+        match name {
+            None if self.profiles.is_empty() => Ok(None),
+            None => self
+                .profiles
+                .get("default")
+                .map(Some)
+                .ok_or(NoSuchProfile::Default),
+            Some(name) => self
+                .profiles
+                .get(name)
+                .map(Some)
+                .ok_or_else(|| NoSuchProfile::Named {
+                    name: name.to_owned(),
+                    hint: did_you_mean(name, self.profiles.keys().map(String::as_str)),
+                }),
+        }
+    }
+
+    /// How callers of a profile reach a server. `None` if either is missing, or the server disabled.
+    pub fn connection(&self, server: &str, profile: Option<&str>) -> Option<&Connection> {
+        let server = self.server(server).filter(|server| server.enabled)?;
+        Some(server.connection_for(self.profile(profile).ok()?))
+    }
+
+    /// How long an agent blocks on a held call.
+    pub fn wait(&self, profile: Option<&str>) -> Duration {
+        self.profile(profile)
+            .ok()
+            .flatten()
+            .and_then(|profile| profile.wait)
+            .unwrap_or(self.wait)
+    }
+
+    /// How long a proposal stays pending, if not for ever.
+    pub fn expire_after(&self) -> Option<Duration> {
+        self.expire_after
+    }
+
+    /// The lock file. Where there is one, it alone says what is pinned.
+    pub fn lock(&self) -> Option<&Lock> {
+        self.lock.as_ref()
+    }
+
+    pub fn reaches(&self, server: &str, scope: &Scope) -> bool {
+        self.reach(server, scope).is_ok()
+    }
+
+    /// The server and the caller's profile, or why the server is out of the caller's reach.
+    pub fn reach(
+        &self,
+        name: &str,
+        scope: &Scope,
+    ) -> Result<(&Arc<Server>, Option<&Profile>), &'static str> {
+        let server = self.server(name).ok_or("the policy has no such server")?;
+        if !server.enabled {
+            return Err("the server is disabled");
+        }
+        if let Some(workspaces) = &server.workspaces
+            && !scope
+                .workspace
+                .as_ref()
+                .is_some_and(|own| workspaces.contains(own))
+        {
+            return Err("the server is not in the caller's workspace");
+        }
+        let profile = self
+            .profile(scope.profile.as_deref())
+            .map_err(|_| "the caller has no profile in the policy")?;
+        if let Some(profile) = profile {
+            let step = scope.step.as_ref().map(|step| {
+                profile
+                    .steps
+                    .get(step)
+                    .ok_or("the profile has no such step")
+            });
+            let step = step.transpose()?;
+            let mut offered = profile
+                .tools
+                .iter()
+                .chain(step.iter().flat_map(|step| &step.add));
+            let mut removed = step.iter().flat_map(|step| &step.remove);
+            if !offered.any(|tools| tools.on(name).is_some())
+                || removed.any(|tools| tools.on(name) == Some("*"))
+            {
+                return Err("the profile and step have none of the server's tools");
+            }
+        }
+        Ok((server, profile))
+    }
+}

@@ -1,0 +1,20 @@
+//! A rule of the policy or of the built-in catalog, compiled.
+
+use std::sync::Arc;
+
+use super::file::Place;
+use super::{Axis, Condition, Mode, Risk, ToolPattern};
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub name: Arc<str>,
+    pub tools: Vec<ToolPattern>,
+    pub when: Option<Condition>,
+    pub mode: Option<Mode>,
+    pub risk: Option<Risk>,
+    pub axis: Option<Axis>,
+    pub approvals: u32,
+    pub message: Option<String>,
+    /// `None` for the catalog's rules.
+    pub place: Option<Place>,
+}
