@@ -2,8 +2,10 @@
 #![allow(dead_code, unused_imports)]
 
 mod client;
+mod everything;
 mod http;
 mod message;
+mod namespace;
 mod official;
 mod process;
 mod sandbox;
@@ -15,8 +17,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Client, LEGACY, MODERN, VERSIONS};
+pub use everything::{Everything, Wire};
 pub use http::{Event, Request, Response};
 pub use message::Message;
+pub use namespace::with_loopback_only;
 pub use official::{Sdk, Transport};
 pub use process::{Output, Process, Signal, is_running};
 pub use sandbox::{Postern, Sandbox};

@@ -1,0 +1,62 @@
+//! Postern calls the suite's mock servers, on behalf of `fixtures/conformance/client.mts`.
+
+use super::suite::Requirements;
+use crate::harness::*;
+
+#[test]
+fn legacy_servers_for_a_legacy_client() {
+    passes_every_scenario(LEGACY, "legacy");
+}
+
+#[test]
+fn legacy_servers_for_a_modern_client() {
+    passes_every_scenario(LEGACY, "modern");
+}
+
+#[test]
+fn modern_servers_for_a_legacy_client() {
+    passes_every_scenario(MODERN, "legacy");
+}
+
+#[test]
+fn modern_servers_for_a_modern_client() {
+    passes_every_scenario(MODERN, "modern");
+}
+
+/// Every scenario, scored or not, that is not about OAuth.
+fn passes_every_scenario(version: &str, client_era: &str) {
+    with_loopback_only(|| {
+        let Requirements {
+            client: mut scenarios,
+            not_scored,
+            ..
+        } = Requirements::of(version);
+        let unscored = not_scored.into_iter().filter(|entry| entry.leg == "client");
+        scenarios.extend(unscored.map(|entry| entry.scenario));
+        scenarios.retain(|scenario| !scenario.starts_with("auth/"));
+        assert_eq!(scenarios.len(), if version == MODERN { 8 } else { 5 });
+
+        each(scenarios, |scenario| {
+            let sandbox = Sandbox::new();
+            let (script, folder) = (
+                repository("fixtures/conformance/client.mts"),
+                sandbox.path("config"),
+            );
+            let driver = [
+                "node",
+                script.to_str().unwrap(),
+                env!("CARGO_BIN_EXE_postern"),
+                folder.to_str().unwrap(),
+                client_era,
+            ];
+            let mut command = sandbox.program("conformance");
+            command
+                .args(["client", "--scenario", &scenario, "--spec-version", version])
+                .args(["--force", "--command", &shlex::try_join(driver).unwrap()]);
+            let printed = Process::spawn(&mut command).finish().exits(0);
+            assert_contains(&printed, " 0 failed, 0 warnings");
+            // One scenario forgives a client that fails; the driver's own assertions still count.
+            assert_lacks(&printed, "Client exited with code");
+        });
+    });
+}

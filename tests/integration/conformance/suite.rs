@@ -1,0 +1,70 @@
+//! Runs the suite, and reads which scenarios it requires and how they went.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use crate::harness::*;
+
+/// The scenarios that one protocol version requires.
+#[derive(Deserialize)]
+pub struct Requirements {
+    pub server: Vec<String>,
+    pub client: Vec<String>,
+    pub not_scored: Vec<Unscored>,
+}
+
+#[derive(Deserialize)]
+pub struct Unscored {
+    pub scenario: String,
+    pub leg: String,
+}
+
+impl Requirements {
+    pub fn of(version: &str) -> Self {
+        let folder = tool("node/node_modules/@modelcontextprotocol/conformance/requirements");
+        let yaml = fs::read_to_string(folder.join(format!("{version}.yaml"))).unwrap();
+        serde_saphyr::from_str(&yaml).unwrap()
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    pub id: String,
+    pub status: String,
+    pub error_message: Option<String>,
+}
+
+impl Check {
+    /// A warning does not lower the suite's score. Here it counts, as a SHOULD that was not met.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.status.as_str(), "FAILURE" | "WARNING")
+    }
+}
+
+/// The checks of every scenario that ran, by its name.
+pub fn run_against(sandbox: &Sandbox, url: &str, version: &str) -> BTreeMap<String, Vec<Check>> {
+    let results = TempDir::new().unwrap();
+    let mut command = sandbox.program("conformance");
+    command.args(["server", "--url", url, "--requirements", version]);
+    let output = command.arg("-o").arg(results.path()).output().unwrap();
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+
+    let read = |folder: fs::DirEntry| {
+        let name = folder.file_name().into_string().unwrap();
+        let scenario = &name["server-".len()..name.len() - "-2000-01-01T00-00-00-000Z".len()];
+        let checks = fs::read(folder.path().join("checks.json")).unwrap();
+        (
+            scenario.to_owned(),
+            serde_json::from_slice(&checks).unwrap(),
+        )
+    };
+    fs::read_dir(&results)
+        .unwrap()
+        .map(Result::unwrap)
+        .map(read)
+        .collect()
+}
