@@ -1,0 +1,172 @@
+//! The mock over streamable HTTP and over the 2024 HTTP+SSE transport, on a thread of its own.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::{Frame, Incoming, SizeHint};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Mock, Parts, Request};
+use crate::Result;
+use crate::payload::TOKEN;
+use crate::scenario::{Scenario, Transport};
+
+const EVENT_STREAM: &str = "text/event-stream";
+
+/// Dropping it stops the server.
+pub struct HttpMock {
+    pub address: SocketAddr,
+    _stop: oneshot::Sender<()>,
+}
+
+struct Server {
+    mock: Mock,
+    scenario: Scenario,
+    /// The open streams of the 2024 transport. A session's id is its index.
+    streams: Mutex<Vec<mpsc::UnboundedSender<Bytes>>>,
+}
+
+impl HttpMock {
+    pub async fn start(scenario: &Scenario) -> Result<Self> {
+        let server = Arc::new(Server {
+            mock: Mock::new(scenario.server.version, scenario.tool_count()),
+            scenario: *scenario,
+            streams: Mutex::default(),
+        });
+        let listener = TcpListener::bind("127.0.0.1:0").await?.into_std()?;
+        let address = listener.local_addr()?;
+        let (_stop, stopped) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()?;
+        std::thread::spawn(move || {
+            runtime.spawn(accept(listener, server));
+            runtime.block_on(stopped)
+        });
+        Ok(Self { address, _stop })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
+    }
+}
+
+async fn accept(listener: std::net::TcpListener, server: Arc<Server>) -> Result {
+    let listener = TcpListener::from_std(listener)?;
+    loop {
+        let (tcp, _) = listener.accept().await?;
+        tcp.set_nodelay(true)?;
+        let server = server.clone();
+        let service = service_fn(move |request| server.clone().respond(request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(tcp), service));
+    }
+}
+
+impl Server {
+    async fn respond(self: Arc<Self>, request: http::Request<Incoming>) -> Result<Response<Body>> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let token = head.headers.get(header::AUTHORIZATION);
+        if token.and_then(|it| it.as_bytes().strip_prefix(b"Bearer ")) != Some(TOKEN.as_bytes()) {
+            return status(StatusCode::UNAUTHORIZED);
+        }
+        let session = head.uri.query().and_then(|it| it.strip_prefix("session="));
+        match (self.scenario.server.transport, head.method, session) {
+            (Transport::Http, Method::POST, _) => self.post(&serde_json::from_slice(&body)?),
+            (Transport::Http, Method::DELETE, _) => status(StatusCode::OK),
+            (Transport::Sse, Method::GET, _) => self.open_stream(),
+            (Transport::Sse, Method::POST, Some(session)) => {
+                let parts = self.mock.answer(&serde_json::from_slice(&body)?);
+                if !parts.is_empty() {
+                    let streams = self.streams.lock();
+                    let stream = streams.get(session.parse::<usize>()?);
+                    (stream.ok_or("no such session")?).send(event(parts).concat().into())?;
+                }
+                status(StatusCode::ACCEPTED)
+            }
+            _ => status(StatusCode::METHOD_NOT_ALLOWED),
+        }
+    }
+
+    fn post(&self, request: &Request) -> Result<Response<Body>> {
+        let parts = self.mock.answer(request);
+        let mut response = Response::builder();
+        if request.method == "initialize" {
+            response = response.header("mcp-session-id", "5f0c1d9e7b3a4e62a8d4c0b7e91f2a36");
+        }
+        let (kind, body) = match self.scenario.streamed {
+            _ if parts.is_empty() => return status(StatusCode::ACCEPTED),
+            true => (
+                EVENT_STREAM,
+                Body::Chunked(Some(event(parts).concat().into())),
+            ),
+            false => ("application/json", Body::Sized(parts.into())),
+        };
+        Ok(response.header(header::CONTENT_TYPE, kind).body(body)?)
+    }
+
+    fn open_stream(&self) -> Result<Response<Body>> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut streams = self.streams.lock();
+        let endpoint = format!("event: endpoint\ndata: /mcp?session={}\n\n", streams.len());
+        sender.send(endpoint.into())?;
+        streams.push(sender);
+        let response = Response::builder().header(header::CONTENT_TYPE, EVENT_STREAM);
+        Ok(response.body(Body::Stream(receiver))?)
+    }
+}
+
+fn status(status: StatusCode) -> Result<Response<Body>> {
+    let empty = Body::Sized(VecDeque::new());
+    Ok(Response::builder().status(status).body(empty)?)
+}
+
+fn event(mut parts: Parts) -> Parts {
+    parts.insert(0, "event: message\ndata: ".into());
+    parts.push("\n\n".into());
+    parts
+}
+
+enum Body {
+    Sized(VecDeque<Bytes>),
+    Chunked(Option<Bytes>),
+    Stream(mpsc::UnboundedReceiver<Bytes>),
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<std::result::Result<Frame<Bytes>, Infallible>>> {
+        let next = match self.get_mut() {
+            Self::Sized(parts) => Poll::Ready(parts.pop_front()),
+            Self::Chunked(chunk) => Poll::Ready(chunk.take()),
+            Self::Stream(receiver) => receiver.poll_recv(context),
+        };
+        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Sized(parts) => {
+                SizeHint::with_exact(parts.iter().map(|it| it.len() as u64).sum())
+            }
+            _ => SizeHint::default(),
+        }
+    }
+}
