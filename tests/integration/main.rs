@@ -2,12 +2,29 @@
 
 mod harness;
 
+mod allowlist;
 mod authoring;
 mod callers;
+mod children;
 mod conformance;
 mod connecting;
+mod credentials;
 mod deployment;
 mod doctor;
+mod execution;
+mod framing;
+mod governance;
+mod lifecycle;
+mod main_job;
 mod matrix;
+mod merged;
+mod proposals;
 mod real_clients;
+mod record;
+mod recovery;
+mod reload;
+mod routing;
 mod schemas;
+mod sessions;
+mod tasks;
+mod tls;

@@ -86,6 +86,12 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Ends it without warning, leaving its children to fend for themselves.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.finish();
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, LEGACY, Output, Process, Signal, eventually, tool};
+use super::{Client, LEGACY, Output, Process, Signal, assert_contains, eventually, tool};
 
 pub struct Sandbox {
     root: TempDir,
@@ -51,6 +51,14 @@ impl Sandbox {
     /// Writes the policy: `version: 1`, then `yaml`.
     pub fn policy(&self, yaml: &str) {
         self.write(Self::POLICY, format!("version: 1\n{yaml}\n"));
+    }
+
+    /// Replaces some text of the policy, as an editor would.
+    #[track_caller]
+    pub fn edit_policy(&self, old: &str, new: &str) {
+        let policy = self.read(Self::POLICY);
+        assert_contains(&policy, old);
+        self.write(Self::POLICY, policy.replace(old, new));
     }
 
     /// Sets a variable for every later command.
@@ -131,6 +139,14 @@ impl Sandbox {
             .into_iter()
             .find(|proposal| proposal["id"] == id);
         found.unwrap_or_else(|| panic!("no proposal {id}"))
+    }
+
+    /// Waits until a proposal has this status.
+    #[track_caller]
+    pub fn wait_until(&self, id: &str, status: &str) -> Value {
+        eventually(&format!("{id} to be {status}"), || {
+            Some(self.proposal(id)).filter(|proposal| proposal["status"] == status)
+        })
     }
 
     /// The record's events of kind `call`, oldest first.

@@ -93,6 +93,10 @@ impl Scripted {
         self
     }
 
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
     /// Its folder, which its resources and prompts name to show who served them.
     pub fn folder(&self) -> &str {
         self.folder.path().to_str().unwrap()
