@@ -41,3 +41,6 @@ pub use profile::{Environment, Profile, Scope};
 pub use run::{Block, Grant, Run, Stop};
 pub use server::Server;
 pub use terms::{Axis, Mode, Risk};
+
+#[cfg(test)]
+mod tests;

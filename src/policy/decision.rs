@@ -5,9 +5,11 @@ mod compile;
 mod decide;
 mod floors;
 mod foresee;
+mod hints;
 mod lint;
 mod outcome;
 mod own_files;
+mod runner;
 mod view;
 mod votes;
 

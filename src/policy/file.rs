@@ -1,9 +1,11 @@
 //! From YAML on disk to a checked [`Policy`](super::Policy), again whenever it changes.
 
 mod contexts;
+mod credentials;
 mod inputs;
 mod load;
 mod mistake;
+mod parts;
 mod schema;
 mod servers;
 mod targets;

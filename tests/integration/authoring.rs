@@ -1,1 +1,3 @@
 //! The commands that work on a policy.
+
+mod offline;

@@ -1,103 +1,25 @@
 //! `postern test`
 
-use std::collections::{BTreeSet, HashMap};
+mod case;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-
-use serde::Deserialize;
 
 use super::{count, load};
 use crate::cli::{Exit, Outcome, Places, output};
 use crate::policy::{
-    At, Axis, Block, Call, Caller, Cause, Condition, Decision, Document, Grant, LoadError, Moment,
-    Policy, Purpose, Risk, Run, Scope, Stop, ToolPattern, Verdict, View, did_you_mean, lock_file,
+    At, Block, Call, Caller, Cause, Decision, Document, Grant, LoadError, Policy, Purpose, Run,
+    Scope, Stop, ToolPattern, View, did_you_mean, lock_file,
 };
 use crate::wire::Json;
+use case::{Case, Cases, Expected, GrantText, misses};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Test {
     /// Files of cases
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cases {
-    /// Used unless `--config` is given.
-    policy: Option<PathBuf>,
-    cases: Vec<At<Case>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Case {
-    name: Option<String>,
-    tool: Option<At<String>>,
-    resource: Option<At<String>>,
-    prompt: Option<At<String>>,
-    #[serde(default)]
-    args: serde_json::Map<String, serde_json::Value>,
-
-    caller: Option<String>,
-    person: Option<String>,
-    workspace: Option<String>,
-    profile: Option<At<String>>,
-    step: Option<At<String>>,
-    #[serde(default)]
-    labels: BTreeSet<String>,
-    #[serde(default)]
-    grants: Vec<GrantText>,
-    #[serde(default)]
-    paused: bool,
-    #[serde(default)]
-    stopped: bool,
-    now: Option<Moment>,
-
-    expect: Expected,
-    risk: Option<Risk>,
-    rule: Option<String>,
-    axes: Option<BTreeSet<Axis>>,
-    blocks: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct GrantText {
-    tools: Vec<At<String>>,
-    step: Option<String>,
-    when: Option<At<String>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Expected {
-    Allow,
-    RequireApproval,
-    /// Refused, whether or not the tool is listed.
-    Deny,
-    /// Refused, and absent from the list.
-    Hidden,
-}
-
-impl Expected {
-    fn of(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Allow => Self::Allow,
-            Verdict::Hold => Self::RequireApproval,
-            Verdict::Deny => Self::Deny,
-            Verdict::Unknown => Self::Hidden,
-        }
-    }
-
-    fn word(self) -> &'static str {
-        ["allow", "require_approval", "deny", "hidden"][self as usize]
-    }
-
-    fn miss(self, found: Self) -> Option<String> {
-        let met = self == found || (self == Self::Deny && found == Self::Hidden);
-        (!met).then(|| format!("expected {}, got {}", self.word(), found.word()))
-    }
 }
 
 impl Test {
@@ -269,7 +191,7 @@ impl<'a> Runner<'a> {
                 ToolPattern::parse(tool).map_err(|bad| document.mistake(tool, bad))?;
             }
             if let Some(when) = when {
-                Condition::compile(when).map_err(|bad| document.mistake(when, bad))?;
+                document.condition(when)?;
             }
             grants.push(Grant {
                 id: (grants.len() + 1).to_string(),
@@ -311,48 +233,4 @@ impl<'a> Runner<'a> {
         };
         Ok((caller, run))
     }
-}
-
-fn misses(case: &Case, decision: &Decision) -> Vec<String> {
-    let list = |axes: Vec<&Axis>| {
-        format!(
-            "[{}]",
-            axes.iter()
-                .map(|axis| axis.as_str())
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
-    };
-    let checks = [
-        (
-            "risk",
-            case.risk.map(|risk| risk.to_string()),
-            decision.risk.to_string(),
-        ),
-        (
-            "rule",
-            case.rule.clone(),
-            decision.rule.as_deref().unwrap_or("none").to_owned(),
-        ),
-        (
-            "axes",
-            case.axes.as_ref().map(|axes| list(axes.iter().collect())),
-            list(decision.axes.iter().collect()),
-        ),
-        (
-            "blocks",
-            case.blocks.map(|blocks| blocks.to_string()),
-            decision.block.is_some().to_string(),
-        ),
-    ];
-    let others = checks.into_iter().filter_map(|(key, expected, found)| {
-        expected
-            .filter(|expected| *expected != found)
-            .map(|expected| format!("expected {key}: {expected}, got {found}"))
-    });
-    case.expect
-        .miss(Expected::of(decision.verdict))
-        .into_iter()
-        .chain(others)
-        .collect()
 }

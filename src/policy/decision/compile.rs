@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
-use super::outcome::{Assessor, Cause, Decision};
+use super::hints::{is_destructive, own_risk};
+use super::outcome::{Cause, Decision};
 use super::view::{Inspection, Terms, ToolView, View};
 use super::votes::Applied;
 use crate::policy::inspect::Arguments;
@@ -18,21 +19,6 @@ use crate::policy::{
     Target, ToolPattern, catalog,
 };
 use crate::wire::Json;
-
-const DESTRUCTIVE_VERBS: [&str; 12] = [
-    "delete",
-    "destroy",
-    "drop",
-    "erase",
-    "kill",
-    "purge",
-    "remove",
-    "rm",
-    "rmdir",
-    "terminate",
-    "truncate",
-    "wipe",
-];
 
 /// The parts of the policy and the catalog that concern one server, indexed by tool name.
 #[derive(Debug)]
@@ -295,41 +281,4 @@ impl View {
             runs: catalog.and_then(|entry| entry.runs.get(name)),
         }
     }
-}
-
-/// What a tool's name and annotations say of it.
-fn own_risk(name: &str, definition: &Json) -> (Risk, Assessor) {
-    let annotations = definition.get("annotations");
-    let hint = |key| {
-        annotations
-            .as_ref()
-            .and_then(|hints| hints.get(key)?.as_bool())
-            == Some(true)
-    };
-    if is_destructive(name) {
-        (Risk::Danger, Assessor::Name)
-    } else if hint("readOnlyHint") {
-        (Risk::Read, Assessor::Annotations)
-    } else if hint("destructiveHint") {
-        (Risk::Danger, Assessor::Annotations)
-    } else {
-        (Risk::Write, Assessor::Nobody)
-    }
-}
-
-/// Whether the first word, in snake, kebab, dotted or camel case, is a destructive verb.
-fn is_destructive(name: &str) -> bool {
-    let name = name
-        .trim_start_matches(|c: char| !c.is_alphanumeric())
-        .as_bytes();
-    DESTRUCTIVE_VERBS.iter().any(|verb| {
-        name.split_at_checked(verb.len())
-            .is_some_and(|(head, rest)| {
-                let ends_word = |next: &u8| {
-                    !next.is_ascii_alphabetic()
-                        || (next.is_ascii_uppercase() && head[verb.len() - 1].is_ascii_lowercase())
-                };
-                head.eq_ignore_ascii_case(verb.as_bytes()) && rest.first().is_none_or(ends_word)
-            })
-    })
 }

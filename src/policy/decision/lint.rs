@@ -1,18 +1,15 @@
 //! Finds what a policy says in vain.
 
+mod rules;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::arguments::input_schema;
 use super::view::{ToolView, View};
-use crate::policy::file::Access;
 use crate::policy::pattern::matches;
-use crate::policy::rule::Rule;
-use crate::policy::{
-    Listing, Lock, Mode, PinMode, Place, Policy, Risk, Server, ToolPattern, did_you_mean,
-};
+use crate::policy::{Listing, Lock, PinMode, Place, Policy, Server, ToolPattern, did_you_mean};
 use crate::wire::{Builder, Tool};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,13 +29,6 @@ struct Survey {
     view: View,
     /// If not, its tools are the policy's own patterns, each standing for all that it matches.
     is_pinned: bool,
-}
-
-/// A tool that a rule matches.
-struct Reached<'a> {
-    survey: &'a Survey,
-    tool: &'a ToolView,
-    exact: bool,
 }
 
 impl Policy {
@@ -89,7 +79,7 @@ impl Policy {
             }
         }
         for rule in &self.rules {
-            for fault in faults(rule, &surveys) {
+            for fault in rules::faults(rule, &surveys) {
                 warn(&rule.place, format!("the rule `{}` {fault}", rule.name));
             }
         }
@@ -206,164 +196,4 @@ fn unmatched(pattern: &ToolPattern, surveys: &[Survey]) -> Option<String> {
         "`{pattern}` matches no tool{}{hint}",
         if exists { " on an allowlist" } else { "" }
     ))
-}
-
-fn faults(rule: &Rule, surveys: &[Survey]) -> Vec<String> {
-    if rule.tools.is_empty() {
-        return vec!["can never match: it has no `tools`".into()];
-    }
-    if rule
-        .when
-        .as_ref()
-        .is_some_and(|when| when.constant() == Some(false))
-    {
-        return vec!["can never match: its condition is always false".into()];
-    }
-    let unmatched: Vec<_> = rule
-        .tools
-        .iter()
-        .filter_map(|pattern| unmatched(pattern, surveys))
-        .collect();
-    let extent = if unmatched.len() == rule.tools.len() {
-        "can never match"
-    } else {
-        "has a pattern that can never match"
-    };
-    let mut faults: Vec<_> = unmatched
-        .iter()
-        .map(|fault| format!("{extent}: {fault}"))
-        .collect();
-
-    let mut reached = Vec::new();
-    for survey in surveys {
-        for pattern in rule
-            .tools
-            .iter()
-            .filter_map(|pattern| pattern.on(&survey.view.server.name))
-        {
-            let tools = matching(&survey.view, pattern)
-                .filter(|tool| tool.in_reach() || tool.name.contains('*'));
-            reached.extend(tools.map(|tool| Reached {
-                survey,
-                tool,
-                exact: !pattern.contains('*'),
-            }));
-        }
-    }
-    if let Some(losses) = reached
-        .iter()
-        .map(|reached| loss(rule, reached))
-        .collect::<Option<Vec<_>>>()
-    {
-        faults.extend(losses.first().map(|loss| format!("never wins: {loss}")));
-    }
-    faults.extend(missing_arguments(rule, &reached));
-    faults
-}
-
-/// Why nothing that the rule says can stand for this tool.
-fn loss(
-    rule: &Rule,
-    &Reached {
-        survey,
-        tool,
-        exact,
-    }: &Reached,
-) -> Option<String> {
-    let terms = &tool.terms;
-    let always = || {
-        terms
-            .rules
-            .iter()
-            .map(|applied| &applied.rule)
-            .filter(|other| other.when.is_none())
-    };
-    let mut risks_vary = terms
-        .rules
-        .iter()
-        .chain(&*terms.catalog_rules)
-        .map(|applied| &applied.rule);
-    let risk_is_sure = !tool.name.contains('*')
-        && (survey.is_pinned || terms.catalogued.is_some() || terms.stated.is_some())
-        && !risks_vary
-            .any(|other| other.when.is_some() && other.risk.is_some_and(|risk| risk < tool.risk));
-    let needs_name = !exact && risk_is_sure && tool.risk == Risk::Danger;
-    let by_name = || {
-        format!(
-            "`{}` is danger, and loosening that takes its exact name",
-            tool.name
-        )
-    };
-
-    let of_mode = |mode: Mode| {
-        if let Some(other) = always().find(|other| other.mode > Some(mode)) {
-            Some(format!(
-                "the rule `{}` is stricter, and the strictest rule wins",
-                other.name
-            ))
-        } else if mode == Mode::Deny {
-            None
-        } else if survey.view.server.access == Access::Read
-            && risk_is_sure
-            && tool.risk != Risk::Read
-        {
-            Some(format!("`{}` has access: read", survey.view.server.name))
-        } else {
-            (needs_name && !tool.listed).then(by_name)
-        }
-    };
-    let of_risk = |risk: Risk| {
-        if let Some(other) = always().find(|other| other.risk > Some(risk)) {
-            Some(format!(
-                "the rule `{}` gives a higher risk, and the highest wins",
-                other.name
-            ))
-        } else if !tool.name.contains('*') && terms.stated.is_some_and(|(stated, _)| stated > risk)
-        {
-            Some("the server's `risk` gives a higher risk, and the highest wins".into())
-        } else {
-            (needs_name && risk < Risk::Danger).then(by_name)
-        }
-    };
-    if rule.axis.is_some() || rule.approvals > 1 {
-        return None;
-    }
-    let losses = [rule.mode.map(of_mode), rule.risk.map(of_risk)]
-        .into_iter()
-        .flatten();
-    losses.collect::<Option<Vec<_>>>()?.pop()
-}
-
-/// The arguments that the rule names and that none of its tools has.
-fn missing_arguments(rule: &Rule, reached: &[Reached]) -> Vec<String> {
-    let named = rule
-        .when
-        .iter()
-        .flat_map(|when| when.keys())
-        .filter_map(|path| path.first());
-    let mut missing: BTreeSet<_> = named.collect();
-    let mut known = BTreeSet::new();
-    for Reached { tool, .. } in reached {
-        let schema = input_schema(&tool.definition).filter(|_| !missing.is_empty());
-        let Some(properties) = schema
-            .as_ref()
-            .and_then(|schema| schema["properties"].as_object())
-        else {
-            return Vec::new();
-        };
-        missing.retain(|name| !properties.contains_key(*name));
-        known.extend(properties.keys().cloned());
-    }
-    let subject = match reached {
-        [] => return Vec::new(),
-        [one] => format!("`{}` lacks", one.tool.name),
-        _ => "none of its tools has".into(),
-    };
-    let describe = |name: &String| {
-        format!(
-            "names the argument `{name}`, which {subject}{}",
-            did_you_mean(name, known.iter().map(String::as_str))
-        )
-    };
-    missing.into_iter().map(describe).collect()
 }

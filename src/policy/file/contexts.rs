@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::load::{Definition, Definitions, Part};
 use super::mistake::{LoadError, unknown};
+use super::parts::{Definition, Definitions, Part};
 use super::schema::{Change, EnvironmentText, Names, ProfileText};
 use super::servers::Servers;
 use super::yaml::Document;
 use crate::policy::profile::Step;
 use crate::policy::rule::Rule;
-use crate::policy::{Axis, Condition, Environment, Profile, ToolPattern};
+use crate::policy::{Axis, Environment, Profile, ToolPattern};
 
 /// Sorted by name, so that not even the rule that a decision cites depends on their order.
 pub(super) fn rules(parts: &[Part], servers: &Servers) -> Result<Vec<Arc<Rule>>, LoadError> {
@@ -39,10 +39,7 @@ pub(super) fn rules(parts: &[Part], servers: &Servers) -> Result<Vec<Arc<Rule>>,
                     format!("{}:{}:{}", file.display(), place.line, place.column).into()
                 }
             };
-            let when = rule
-                .when
-                .as_ref()
-                .map(|when| Condition::compile(when).map_err(|bad| document.mistake(when, bad)));
+            let when = rule.when.as_ref().map(|when| document.condition(when));
             let compiled = Rule {
                 name: name.clone(),
                 tools: patterns(document, &rule.tools, servers)?,

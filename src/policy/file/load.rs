@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::inputs::{Inputs, expand};
+use super::inputs::Inputs;
 use super::mistake::LoadError;
-use super::schema::{Approvals, Named, PolicyText};
+use super::parts::{Part, gather, read_parts};
+use super::schema::Approvals;
 use super::values::At;
 use super::yaml::Document;
-use super::{contexts, servers};
+use super::{contexts, credentials, servers};
 use crate::policy::callers::Callers;
 use crate::policy::decision::{Ground, OwnFiles};
 use crate::policy::inspect::Inspector;
@@ -66,21 +66,6 @@ impl Policy {
     }
 }
 
-/// One file of a policy.
-pub(super) struct Part {
-    pub document: Document,
-    pub text: PolicyText,
-}
-
-/// One named thing from any file of a policy.
-pub(super) struct Definition<'a, T> {
-    pub document: &'a Document,
-    pub name: &'a At<String>,
-    pub text: &'a T,
-}
-
-pub(super) type Definitions<'a, T> = IndexMap<&'a str, Definition<'a, T>>;
-
 pub(super) fn load(
     source: &Source,
     text: Option<&str>,
@@ -114,7 +99,7 @@ pub(super) fn load(
         .unwrap_or_default();
 
     let timeout = root.approvals.timeout.map_or(TIMEOUT, |timeout| timeout.0);
-    let credentials = servers::credentials(&gather(&parts, "credential", |text| {
+    let credentials = credentials::compile(&gather(&parts, "credential", |text| {
         Some(&text.credentials)
     })?)?;
     let environments = gather(&parts, "environment", |text| Some(&text.environments))?;
@@ -217,75 +202,6 @@ impl Root {
     }
 }
 
-fn parse(document: Document) -> Result<Part, LoadError> {
-    let text: PolicyText = document.parse()?;
-    match &text.version {
-        Some(version) if version.value != 1 => {
-            Err(document.mistake(version, "this Postern reads `version: 1` only"))
-        }
-        _ => Ok(Part { document, text }),
-    }
-}
-
-/// The main file, then the files that it includes.
-fn read_parts(
-    path: &Path,
-    text: Option<&str>,
-    inputs: &mut Inputs,
-) -> Result<Vec<Part>, LoadError> {
-    inputs.note(path);
-    let main = parse(match text {
-        Some(text) => Document::new(path, text),
-        None => Document::read(path)?,
-    })?;
-    if main.text.version.is_none() {
-        return Err(main.document.invalid("`version: 1` is missing"));
-    }
-    if main.text.servers.is_none() && main.text.include.is_empty() {
-        return Err(main
-            .document
-            .invalid("`servers` is missing or blank; for none, write `servers: {}`"));
-    }
-    let mut parts: Vec<Part> = Vec::new();
-    for include in &main.text.include {
-        let pattern = main.document.resolve(&include.value);
-        inputs.note(&pattern);
-        let files = expand(&pattern).map_err(|cause| {
-            main.document.mistake(
-                include,
-                format_args!("cannot list {}: {cause}", pattern.display()),
-            )
-        })?;
-        for file in files {
-            if file != path && parts.iter().all(|part| *part.document.path != file) {
-                let document =
-                    Document::read(&file).map_err(|error| main.document.mistake(include, error))?;
-                parts.push(included(parse(document)?)?);
-            }
-        }
-    }
-    parts.insert(0, main);
-    Ok(parts)
-}
-
-fn included(part: Part) -> Result<Part, LoadError> {
-    fn refuse<T>(part: &Part, key: &str, value: Option<&At<T>>) -> Result<(), LoadError> {
-        value.map_or(Ok(()), |value| {
-            Err(part.document.mistake(
-                value,
-                format_args!("`{key}` belongs in the main policy file"),
-            ))
-        })
-    }
-    refuse(&part, "include", part.text.include.first())?;
-    refuse(&part, "defaults", part.text.defaults.as_ref())?;
-    refuse(&part, "approvals", part.text.approvals.as_ref())?;
-    refuse(&part, "axes", part.text.axes.as_ref())?;
-    refuse(&part, "callers", part.text.callers.as_ref())?;
-    refuse(&part, "limits", part.text.limits.as_ref())?;
-    Ok(part)
-}
-
 fn read_lock(
     path: &Path,
     inputs: &mut Inputs,
@@ -301,30 +217,4 @@ fn read_lock(
         Err(LoadError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-/// One section of every file. No file may redefine another's name.
-fn gather<'a, T>(
-    parts: &'a [Part],
-    kind: &str,
-    section: impl Fn(&'a PolicyText) -> Option<&'a Named<T>>,
-) -> Result<Definitions<'a, T>, LoadError> {
-    let mut all = Definitions::new();
-    for Part { document, text } in parts {
-        for (name, text) in section(text).into_iter().flatten() {
-            if let Some(first) = all.insert(
-                name.as_str(),
-                Definition {
-                    document,
-                    name,
-                    text,
-                },
-            ) {
-                let place = first.document.place(first.name);
-                let message = format!("the {kind} `{}` is already defined at {place}", name.value);
-                return Err(document.mistake(name, message));
-            }
-        }
-    }
-    Ok(all)
 }

@@ -1,5 +1,6 @@
 //! What is wrong with a file, and where, without quoting anything that could be a secret.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,8 +47,9 @@ fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&
     };
     let near = known
         .into_iter()
-        .filter_map(|name| Some((distance(name)?, name)));
-    near.min().map(|(_, name)| name)
+        .filter_map(|name| Some((distance(name)?, Reverse(name.len()), name)));
+    // Of equally near names the longer is likelier: letters are dropped more often than added.
+    near.min().map(|(.., name)| name)
 }
 
 /// ``; did you mean `NAME`?``, or nothing if no name is near.

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{At, Moment, Period, SettingText, period, present};
+use super::values::{At, Moment, Period, SettingText, or_blank, period, present};
 use crate::policy::callers::Callers;
 use crate::policy::inspect::{Arguments, Patterns};
 use crate::policy::{Axis, Isolate, Mode, PinMode, Rate, Risk, Transport};
@@ -30,18 +30,22 @@ pub(super) struct PolicyText {
     /// Always 1. An included file may leave it out.
     pub version: Option<At<u32>>,
     /// Files that add servers, rules, credentials, environments and profiles. `*` may stand in a file's name.
+    #[serde(deserialize_with = "or_blank")]
     pub include: Names,
     /// The MCP servers behind Postern.
     pub servers: Option<Named<ServerText>>,
     /// The mode for each risk, where no rule sets one.
     pub defaults: Option<At<Defaults>>,
     /// Exceptions to the defaults. Their order never matters.
+    #[serde(deserialize_with = "or_blank")]
     pub rules: Vec<At<RuleText>>,
     /// How long held calls wait and run.
     pub approvals: Option<At<Approvals>>,
     /// Where secrets come from.
+    #[serde(deserialize_with = "or_blank")]
     pub credentials: Named<CredentialText>,
     /// What may change in each environment, and how its servers are reached.
+    #[serde(deserialize_with = "or_blank")]
     pub environments: Named<EnvironmentText>,
     /// Tool sets. Once any exist, a caller without one gets `default`, or nothing.
     pub profiles: Named<ProfileText>,
@@ -62,6 +66,7 @@ pub(super) struct ServerText {
     pub args: Option<At<Vec<String>>>,
     /// The program's folder; by default, this file's.
     pub cwd: Option<At<PathBuf>>,
+    #[serde(deserialize_with = "or_blank")]
     pub env: Named<At<SettingText>>,
     /// The address of a remote server.
     pub url: Option<At<String>>,
@@ -69,6 +74,7 @@ pub(super) struct ServerText {
     pub transport: Option<At<Transport>>,
     /// A credential to send as `Authorization: Bearer`.
     pub credential: Option<At<String>>,
+    #[serde(deserialize_with = "or_blank")]
     pub headers: Named<At<SettingText>>,
     pub tls: Option<At<TlsText>>,
     /// A protocol version to speak instead of detecting one.

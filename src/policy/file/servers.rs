@@ -1,4 +1,4 @@
-//! Checks `servers` and `credentials`, and resolves their names and paths.
+//! Checks `servers`, and resolves their names and paths.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::load::{Definition, Definitions, Source};
+use super::credentials::Credentials;
+use super::load::Source;
 use super::mistake::LoadError;
-use super::schema::{CredentialText, EnvironmentText, Feature, ServerText};
-use super::targets::{self, address, program};
+use super::parts::{Definition, Definitions};
+use super::schema::{EnvironmentText, Feature, ServerText};
+use super::targets::{self, address};
 use crate::policy::pattern::Patterns;
 use crate::policy::server::Catalog;
 use crate::policy::uri::UriPattern;
 use crate::policy::{
-    ClientFeatures, ClientTls, Connection, Credential, CredentialSource, Server, Target, catalog,
+    ClientFeatures, ClientTls, Connection, CredentialSource, Server, Target, catalog,
 };
 use crate::wire::Version;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
-const CREDENTIAL_TTL: Duration = Duration::from_secs(300);
 
 /// Relaying one of these as an extra method would go round the policy.
 const MCP_METHODS: [&str; 14] = [
@@ -40,56 +41,6 @@ const MCP_METHODS: [&str; 14] = [
 ];
 
 pub(super) type Servers = IndexMap<String, Arc<Server>>;
-pub(super) type Credentials = IndexMap<String, Credential>;
-
-pub(super) fn credentials(all: &Definitions<CredentialText>) -> Result<Credentials, LoadError> {
-    let compile = |&Definition {
-                       document,
-                       name,
-                       text,
-                   }: &Definition<CredentialText>| {
-        let source = match (&text.env, &text.file, text.command.as_deref()) {
-            (Some(variable), None, None) if is_variable(variable) => {
-                CredentialSource::Env(variable.value.clone())
-            }
-            (Some(variable), None, None) => {
-                return Err(document.mistake(
-                    variable,
-                    "expected a variable's name, without `$` and not its value",
-                ));
-            }
-            (None, Some(file), None) => CredentialSource::File(document.resolve(file)),
-            (None, None, Some([first, rest @ ..])) => CredentialSource::Command {
-                argv: [&[program(document, first)], rest].concat(),
-                cwd: document.folder().to_owned(),
-                ttl: text.ttl.as_ref().map_or(CREDENTIAL_TTL, |ttl| ttl.0),
-            },
-            _ => {
-                return Err(document.mistake(
-                    name,
-                    "a credential takes exactly one of `env`, `file` and `command`",
-                ));
-            }
-        };
-        if let (Some(ttl), None) = (&text.ttl, &text.command) {
-            return Err(document.mistake(ttl, "`ttl` applies to a `command` only"));
-        }
-        let redact = text.redact.unwrap_or(true);
-        Ok((
-            name.value.clone(),
-            Credential {
-                name: name.value.clone(),
-                source,
-                redact,
-            },
-        ))
-    };
-    all.values().map(compile).collect()
-}
-
-fn is_variable(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
-}
 
 pub(super) fn secret_files(credentials: &Credentials, servers: &Servers) -> Vec<PathBuf> {
     let files = credentials

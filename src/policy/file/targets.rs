@@ -3,10 +3,10 @@
 use http::{HeaderName, HeaderValue};
 use url::Url;
 
-use super::load::Definition;
+use super::credentials::Credentials;
 use super::mistake::LoadError;
+use super::parts::Definition;
 use super::schema::{Named, OverrideText, ServerText};
-use super::servers::Credentials;
 use super::values::{At, SettingText};
 use super::yaml::Document;
 use crate::policy::{ClientTls, Setting, Target};

@@ -9,6 +9,9 @@ use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
 use super::mistake::{LoadError, Place, is_plain, snippet, unknown};
 use super::values::At;
+use crate::policy::Condition;
+
+const LEADING_TAG: &str = "YAML reads a leading `!` as a tag; put the value in quotes";
 
 pub struct Document {
     pub(super) path: Arc<Path>,
@@ -75,6 +78,22 @@ impl Document {
         let start = usize::try_from(span.byte_offset()?).ok()?;
         self.text
             .get(start..start + usize::try_from(span.byte_len()?).ok()?)
+    }
+
+    /// YAML reads `! has(x)` as a tag and `has(x)`, which would turn a condition round.
+    pub fn condition(&self, text: &At<String>) -> Result<Condition, LoadError> {
+        let start = text
+            .location
+            .span()
+            .byte_offset()
+            .and_then(|start| usize::try_from(start).ok());
+        let before = start
+            .and_then(|start| self.text.get(..start))
+            .unwrap_or_default();
+        if before.trim_end_matches([' ', '\t']).ends_with('!') {
+            return Err(self.mistake(text, LEADING_TAG));
+        }
+        Condition::compile(text).map_err(|bad| self.mistake(text, bad))
     }
 
     pub fn place<T>(&self, value: &At<T>) -> Place {
@@ -150,7 +169,7 @@ fn describe(error: &Error) -> String {
         }
         Error::DuplicateMappingKey { .. } => "this key appears twice".into(),
         Error::UnsupportedTag { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => {
-            "YAML reads a leading `!` as a tag; put the value in quotes".into()
+            LEADING_TAG.into()
         }
         Error::UnknownAnchor { .. } => {
             "YAML reads a leading `*` as an alias; put the value in quotes".into()
