@@ -1,1 +1,38 @@
-//! Everything that must outlive a request.
+//! Everything that must outlive a request: proposals, runs, pins and the record.
+//!
+//! The ledger has two faces. A [`Proxy`] records, proposes, waits and executes, and cannot
+//! approve anything. An [`Operator`] decides, steers and queries. Any number of each may share one
+//! state folder: every change is one transaction that checks what it replaces.
+//!
+//! A held call passes through them like this:
+//!
+//! 1. [`Proxy::run`] gives the caller's [`Run`]. [`Proxy::join`] or [`Proxy::propose`] gives a
+//!    [`Waiter`].
+//! 2. [`Operator::approve`] records an approval, and runs nothing.
+//! 3. [`Proxy::next_approved`] hands the [`Proposal`] to one process, which decides it again and
+//!    calls [`Proxy::refuse`], [`Proxy::fail`] or [`Proxy::claim`].
+//! 4. The [`Claim`] is finished or failed, which wakes the waiters in every process.
+
+mod error;
+mod id;
+mod operator;
+mod pins;
+mod proposal;
+mod proxy;
+mod record;
+mod runs;
+mod store;
+#[cfg(test)]
+mod tests;
+mod time;
+
+pub use error::Error;
+pub use operator::{Approval, BlockRecord, GrantRecord, NewGrant, Operator, RunRecord};
+pub use pins::Pins;
+pub use proposal::{Answer, Call, Proposal, State, Status, Terms};
+pub use proxy::{Claim, Doubt, NewProposal, Proxy, Run, Service, Waiter};
+pub use record::{Body, Entries, Entry, Event, Filter, Kind, Verified};
+pub use runs::StopRecord;
+pub use time::Time;
+
+type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,64 @@
+//! Why the ledger did not do what was asked.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::{Status, Time};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the state folder {}: {cause}", path.display())]
+    Folder { path: PathBuf, cause: io::Error },
+    #[error(
+        "the state folder has format {found}, and this Postern reads format {known}; upgrade Postern"
+    )]
+    Format { found: i64, known: i64 },
+    #[error("the record cannot be written: {0}")]
+    Record(#[source] io::Error),
+    #[error("the record cannot be read: {0}")]
+    Unreadable(#[source] io::Error),
+    #[error("the ledger failed: {0}")]
+    Sql(#[from] sqlx::Error),
+    #[error("the ledger holds damaged data: {0}")]
+    Damaged(String),
+    #[error("the record is not intact at event {seq}: {fault}")]
+    Broken { seq: i64, fault: String },
+    #[error("cannot watch the state folder: {0}")]
+    Watch(#[from] notify::Error),
+    #[error("the system gave no random bytes: {0}")]
+    Random(getrandom::Error),
+
+    #[error("there is no {what} \"{id}\"")]
+    Unknown { what: &'static str, id: String },
+    #[error("more than one {what} begins with \"{prefix}\"; give more of its id")]
+    Ambiguous { what: &'static str, prefix: String },
+    #[error("the {what} {id} has already ended")]
+    Ended { what: &'static str, id: String },
+
+    #[error("this caller already has {0} calls waiting for review, which is the limit")]
+    QueueFull(u32),
+    #[error("the proposal is {0}, not pending")]
+    NotPending(Status),
+    #[error("the proposal is already approved, and waits until {0} for a process to run it")]
+    AlreadyApproved(Time),
+    #[error("{0} has already approved this proposal; it needs a different reviewer")]
+    SameReviewer(String),
+    #[error("{0} cannot approve a call that was made on their own behalf")]
+    OwnCall(String),
+    #[error("this call may already have run; check the server, then pass --again to run it again")]
+    OutcomeUnknown,
+    #[error("the proposal is not the one that was reviewed: its digest differs")]
+    DigestDiffers,
+    #[error("the approval was used, withdrawn or has lapsed")]
+    ApprovalGone,
+    #[error("the claim on the proposal has lapsed")]
+    ClaimLapsed,
+    #[error("the server's pins changed during the review; look at the difference again")]
+    PinsChanged,
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

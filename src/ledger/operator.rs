@@ -1,0 +1,49 @@
+//! What a person, or a program that acts for one, may do.
+
+mod grants;
+mod queue;
+mod steer;
+
+use std::path::Path;
+
+pub use grants::{GrantRecord, NewGrant};
+pub use queue::Approval;
+pub use steer::{BlockRecord, RunRecord};
+
+use super::store::Store;
+use super::{Entries, Filter, Result, Verified, record};
+
+/// The ledger as an operator sees it. It cannot run anything.
+///
+/// Wherever it takes the id of a proposal, grant, block or stop, a unique prefix will do.
+pub struct Operator {
+    store: Store,
+}
+
+impl Operator {
+    /// Opens the state folder, making it if need be.
+    pub async fn open(folder: &Path) -> Result<Self> {
+        let store = Store::open(folder).await?;
+        Ok(Self { store })
+    }
+
+    /// Searches the record, which holds every event that any process has appended so far.
+    pub async fn events(&self, filter: Filter) -> Result<Entries<'_>> {
+        self.store.sweep().await?;
+        Entries::search(&self.store, filter).await
+    }
+
+    /// Checks every chain. [`Error::Broken`](super::Error::Broken) names the first bad event.
+    pub async fn verify(&self) -> Result<Verified> {
+        record::verify(&self.store).await
+    }
+
+    /// Closes the database, which folds its log into the main file if nobody else has it open.
+    pub async fn close(&self) {
+        self.store.close().await;
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.store
+    }
+}

@@ -1,0 +1,121 @@
+//! What can be put on record.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::policy::{Mode, Risk};
+use crate::redact::Redacted;
+use crate::wire::{Json, Object};
+
+/// What an event tells of.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A tool call, allowed or not, as it was answered
+    #[default]
+    Call,
+    /// An allowed write, before it was sent
+    Intent,
+    /// Any other request that was relayed, such as a resource read
+    Request,
+    /// A request that was refused before it could be decided
+    Refusal,
+    /// A policy that was loaded, or failed to load
+    Policy,
+    /// A step in a proposal's life
+    Proposal,
+    /// Tool definitions that were pinned or accepted
+    Pin,
+    /// A run that ended or was labelled
+    Run,
+    /// A run that was moved to a step
+    Step,
+    /// A grant that was made or revoked
+    Grant,
+    /// A block that was raised or lifted
+    Block,
+    /// A stop that was ordered or lifted
+    Stop,
+}
+
+/// One event. Fill in what applies and take the rest from `Event::default()`, which is a call.
+///
+/// A plain `&str` is for text from the policy, a proven identity or Postern itself.
+#[derive(Default, Clone, Copy, Serialize)]
+pub struct Event<'a> {
+    // The fields that can be searched, and the bodies, have their own places in a line.
+    #[serde(skip)]
+    pub kind: Kind,
+    #[serde(skip)]
+    pub mode: Option<Mode>,
+    #[serde(skip)]
+    pub caller: Option<&'a str>,
+    /// The run's id.
+    #[serde(skip)]
+    pub run: Option<&'a str>,
+    #[serde(skip)]
+    pub server: Option<&'a str>,
+    /// A tool's name as the agent or the server spelled it.
+    #[serde(skip)]
+    pub tool: Option<&'a Redacted<String>>,
+    #[serde(skip)]
+    pub reviewer: Option<&'a str>,
+    #[serde(skip)]
+    pub proposal: Option<&'a str>,
+    /// A call's arguments, or another request's params. Whole if `risk` is write or danger;
+    /// otherwise the first 4 KiB are kept, with the full size.
+    #[serde(skip)]
+    pub arguments: Option<Body<'a>>,
+    /// What the agent was answered, be it a result or a JSON-RPC error. Kept as `arguments` is.
+    #[serde(skip)]
+    pub result: Option<Body<'a>>,
+
+    /// One word for how it ended, such as `ok`, `error`, `denied`, `held` or `loaded`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<&'a str>,
+    /// The JSON-RPC method of a request that is not a tool call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<&'a Redacted<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'a Redacted<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<&'a str>,
+    /// The version of the policy in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<&'a str>,
+    #[serde(rename = "took_us", serialize_with = "micros")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub took: Option<Duration>,
+    /// Anything else, from a trusted source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<&'a serde_json::Value>,
+}
+
+/// Redacted JSON text. Make one with `.into()`.
+#[derive(Clone, Copy)]
+pub struct Body<'a>(pub(in crate::ledger) &'a Json);
+
+impl<'a> From<&'a Redacted<Json>> for Body<'a> {
+    fn from(json: &'a Redacted<Json>) -> Self {
+        Self(json)
+    }
+}
+
+impl<'a> From<&'a Redacted<Object>> for Body<'a> {
+    fn from(object: &'a Redacted<Object>) -> Self {
+        Self(object.json())
+    }
+}
+
+fn micros<S: Serializer>(took: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    took.map(|took| took.as_micros() as u64).serialize(to)
+}

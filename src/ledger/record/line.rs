@@ -1,0 +1,185 @@
+//! An event as a line of tab-separated fields, and the hash that chains it to the line before.
+//!
+//! `HASH WRITER NUMBER TIME KEYS… FACTS ARGUMENTS RESULT`. A key is a JSON string, or empty. The
+//! facts are a JSON object. A body is empty, or JSON text, or `~SIZE ` and the head of JSON text.
+
+use serde::Serialize;
+
+use super::{Body, Event};
+use crate::ledger::Time;
+use crate::policy::Risk;
+
+/// The fields that can be searched, in the order of a line.
+pub(super) const KEYS: [&str; 8] = [
+    "kind", "caller", "run", "server", "tool", "mode", "reviewer", "proposal",
+];
+
+/// How much of a read's arguments or result is kept.
+const HEAD: usize = 4096;
+const HASH: usize = 2 * blake3::OUT_LEN;
+
+/// The end of one writer's chain.
+pub(in crate::ledger) struct Chain {
+    writer: i64,
+    length: i64,
+    head: blake3::Hash,
+}
+
+impl Chain {
+    pub fn start(writer: i64) -> Self {
+        Self::resume(writer, 0, "")
+    }
+
+    /// The head of an empty chain is all zeros.
+    pub fn resume(writer: i64, length: i64, head: &str) -> Self {
+        let head = blake3::Hash::from_hex(head).unwrap_or([0; blake3::OUT_LEN].into());
+        Self {
+            writer,
+            length,
+            head,
+        }
+    }
+
+    pub fn length(&self) -> i64 {
+        self.length
+    }
+
+    pub fn head(&self) -> String {
+        self.head.to_string()
+    }
+
+    /// Writes `event` to `out` as the chain's next line.
+    pub fn append(&mut self, event: &Event<'_>, time: Time, out: &mut Vec<u8>) {
+        self.length += 1;
+        let start = out.len();
+        out.resize(start + HASH, 0);
+        for number in [self.writer, self.length, time.0] {
+            out.push(b'\t');
+            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        }
+        field(out, Some(event.kind));
+        let tool = event.tool.map(|tool| tool.as_str());
+        let mode = event.mode.map(|mode| mode.as_str());
+        for key in [event.caller, event.run, event.server, tool, mode] {
+            field(out, key);
+        }
+        field(out, event.reviewer);
+        field(out, event.proposal);
+        field(out, Some(event));
+
+        let payload = out.len();
+        let whole = event.risk.is_some_and(|risk| risk > Risk::Read);
+        body(out, event.arguments, whole);
+        body(out, event.result, whole);
+
+        self.head = self.link(&out[start + HASH..payload], &out[payload..]);
+        out[start..start + HASH].copy_from_slice(self.head.to_hex().as_bytes());
+        out.push(b'\n');
+    }
+
+    /// Moves past `line` if it is the chain's next, or else says what is wrong with it.
+    pub(super) fn follow(&mut self, line: &Line<'_>) -> Result<(), String> {
+        let (writer, due) = (self.writer, self.length + 1);
+        if line.number != due {
+            let found = line.number;
+            return Err(format!(
+                "event {due} of writer {writer} was removed or moved; {found} is in its place"
+            ));
+        }
+        let hash = self.link(line.header, line.payload);
+        if hash.to_hex().as_bytes() != line.hash {
+            return Err(format!("event {due} of writer {writer} was changed"));
+        }
+        (self.length, self.head) = (due, hash);
+        Ok(())
+    }
+
+    /// The chain covers the payload's digest, so a body could be dropped and the chain still checked.
+    fn link(&self, header: &[u8], payload: &[u8]) -> blake3::Hash {
+        blake3::Hasher::new()
+            .update(self.head.as_bytes())
+            .update(blake3::hash(payload).as_bytes())
+            .update(header)
+            .finalize()
+    }
+}
+
+fn field(out: &mut Vec<u8>, value: Option<impl Serialize>) {
+    out.push(b'\t');
+    if let Some(value) = value {
+        serde_json::to_writer(out, &value).expect("strings and numbers can be written to memory");
+    }
+}
+
+fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, whole: bool) {
+    out.push(b'\t');
+    let Some(Body(json)) = body else { return };
+    let mut rest = json.as_bytes();
+    if !whole && rest.len() > HEAD {
+        out.push(b'~');
+        out.extend_from_slice(itoa::Buffer::new().format(rest.len()).as_bytes());
+        out.push(b' ');
+        let starts_a_character = |byte: &u8| byte & 0xc0 != 0x80;
+        let end = rest[..=HEAD].iter().rposition(starts_a_character);
+        rest = &rest[..end.unwrap_or(0)];
+    }
+    // In valid JSON these stand only between tokens.
+    while let Some(at) = memchr::memchr3(b'\n', b'\r', b'\t', rest) {
+        out.extend_from_slice(&rest[..at]);
+        out.push(b' ');
+        rest = &rest[at + 1..];
+    }
+    out.extend_from_slice(rest);
+}
+
+/// The parts of a line.
+pub(super) struct Line<'a> {
+    pub hash: &'a [u8],
+    pub writer: i64,
+    pub number: i64,
+    pub time: Time,
+    /// The values of [`KEYS`], with tabs between.
+    pub keys: &'a [u8],
+    pub facts: &'a [u8],
+    header: &'a [u8],
+    payload: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    /// `None` if the line is damaged.
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let line = line.strip_suffix(b"\n")?;
+        let mut tabs = memchr::memchr_iter(b'\t', line);
+        let [hash, writer, number, time] = [tabs.next()?, tabs.next()?, tabs.next()?, tabs.next()?];
+        let (keys, facts) = (tabs.nth(KEYS.len() - 1)?, tabs.next()?);
+        let integer = |after: usize, end| str::from_utf8(&line[after + 1..end]).ok()?.parse().ok();
+        Some(Self {
+            hash: &line[..hash],
+            writer: integer(hash, writer)?,
+            number: integer(writer, number)?,
+            time: Time(integer(number, time)?),
+            keys: &line[time + 1..keys],
+            facts: &line[keys + 1..facts],
+            header: &line[hash..facts],
+            payload: &line[facts..],
+        })
+    }
+
+    /// The arguments and the result.
+    pub fn bodies(&self) -> impl Iterator<Item = &'a [u8]> {
+        fields(&self.payload[1..])
+    }
+}
+
+pub(super) fn fields(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\t')
+}
+
+/// What the index stores for a key with this value. Two that collide only cost a needless read.
+pub(super) fn term(key: &str, value: &[u8]) -> i64 {
+    let mut term = [0; 8];
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(key.as_bytes()).update(value);
+    hasher.finalize_xof().fill(&mut term);
+    i64::from_le_bytes(term)
+}

@@ -1,0 +1,95 @@
+//! One transaction, which commits a change together with the events that tell of it.
+
+use sqlx::{Any, AnyConnection, Transaction};
+use tokio::sync::MutexGuard;
+
+use super::{Folder, Store};
+use crate::ledger::record::{self, Chain};
+use crate::ledger::{Event, Result, Time};
+
+/// While it exists no other process changes the ledger, so what it reads stays true. Dropping it
+/// undoes it.
+pub(in crate::ledger) struct Change<'a> {
+    pub revision: i64,
+    pub now: Time,
+    transaction: Transaction<'static, Any>,
+    store: &'a Store,
+    events: i64,
+    chain: Chain,
+    lines: Vec<u8>,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Store {
+    pub async fn change(&self) -> Result<Change<'_>> {
+        let turn = self.turn.lock().await;
+        let mut transaction = self.pool.begin().await?;
+        // Writing first takes SQLite's write lock, or PostgreSQL's lock on this row.
+        let (revision, events, length, head): (i64, i64, i64, String) = sqlx::query_as(
+            "UPDATE ledger SET revision = revision + 1
+             RETURNING revision, events, chain_length, chain_head",
+        )
+        .fetch_one(&mut *transaction)
+        .await?;
+        Ok(Change {
+            revision,
+            now: Time::now(),
+            transaction,
+            store: self,
+            events,
+            chain: Chain::resume(record::SHARED_WRITER, length, &head),
+            lines: Vec::new(),
+            _turn: turn,
+        })
+    }
+
+    /// Numbers every event that is in any journal, so that queries find it.
+    pub async fn index(&self) -> Result<()> {
+        let mut change = self.change().await?;
+        if change.index().await? {
+            change.transaction.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Change<'_> {
+    pub fn sql(&mut self) -> &mut AnyConnection {
+        &mut self.transaction
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.store.folder
+    }
+
+    pub fn note(&mut self, event: &Event<'_>) {
+        self.chain.append(event, self.now, &mut self.lines);
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        if !self.lines.is_empty() {
+            self.index().await?;
+        }
+        self.transaction.commit().await?;
+        self.store.ring();
+        Ok(())
+    }
+
+    /// The journals go first, so that a change is numbered after the calls that led to it.
+    async fn index(&mut self) -> Result<bool> {
+        let mut index = record::Index {
+            sql: &mut self.transaction,
+            events: self.events,
+        };
+        let writers_moved = index.add_journals(&self.store.folder).await?;
+        index.add_lines(&self.lines).await?;
+        let events = index.events;
+        sqlx::query("UPDATE ledger SET events = $1, chain_length = $2, chain_head = $3")
+            .bind(events)
+            .bind(self.chain.length())
+            .bind(self.chain.head())
+            .execute(self.sql())
+            .await?;
+        Ok(writers_moved)
+    }
+}
