@@ -26,5 +26,4 @@ use super::inspect::Inspector;
 pub(super) struct Ground {
     pub defaults: Defaults,
     pub inspector: Inspector,
-    pub own_files: OwnFiles,
 }

@@ -1,9 +1,11 @@
 //! One server of a loaded policy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::decision::OwnFiles;
 use super::file::{Access, Place};
 use super::inspect::Arguments;
 use super::pattern::Patterns;
@@ -40,6 +42,7 @@ pub struct Server {
     pub(super) rate_limit: Option<Rate>,
     pub(super) tool_rate_limits: Patterns<Rate>,
     pub(super) place: Option<Place>,
+    pub(super) own_files: Arc<OwnFiles>,
 }
 
 /// Which built-in risk table speaks for a server.
@@ -74,9 +77,10 @@ impl Server {
     }
 
     pub fn allows_resource(&self, uri: &str) -> bool {
-        self.resources.iter().any(UriPattern::is_everything)
-            || Uri::normalise(uri)
-                .is_some_and(|uri| self.resources.iter().any(|pattern| pattern.matches(&uri)))
+        let listed = |uri: Uri| self.resources.iter().any(|pattern| pattern.matches(&uri));
+        (self.resources.iter().any(UriPattern::is_everything)
+            || Uri::normalise(uri).is_some_and(listed))
+            && !self.own_files.named_by(uri)
     }
 
     /// A template is matched as text, so only a `*` covers a variable. Otherwise completing that

@@ -133,7 +133,7 @@ impl View {
             return Some((Cause::BadArguments, message));
         }
         if self
-            .ground
+            .server
             .own_files
             .reached_by(call.arguments, &self.folders, decision.acts())
         {

@@ -40,7 +40,7 @@ const PATH_KEYS: [&str; 17] = [
 const COMMAND_KEYS: [&str; 5] = ["command", "cmd", "script", "arg", "argv"];
 
 /// Each as it is written and as it resolves. A last part may hold `*`, as an include does.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct OwnFiles(Vec<PathBuf>);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,6 +101,10 @@ impl OwnFiles {
                 }
             }
         })
+    }
+
+    pub fn named_by(&self, uri: &str) -> bool {
+        self.has(uri, &[], false)
     }
 
     fn has(&self, text: &str, folders: &[PathBuf], or_above: bool) -> bool {

@@ -19,7 +19,7 @@ use super::{contexts, credentials, servers};
 use crate::policy::callers::Callers;
 use crate::policy::decision::{Ground, OwnFiles};
 use crate::policy::inspect::Inspector;
-use crate::policy::{Lock, Policy};
+use crate::policy::{Lock, Policy, Server};
 
 const WAIT: Duration = Duration::from_secs(45);
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -137,12 +137,22 @@ pub(super) fn load(
     };
     let mut secret_files = servers::secret_files(&credentials, &servers);
     secret_files.extend(callers.secret_files().map(Path::to_owned));
-    let own_files = OwnFiles::new(
+    let own_files = Arc::new(OwnFiles::new(
         (inputs.paths())
             .chain(parts.iter().map(|part| &*part.document.path))
             .chain(secret_files.iter().map(PathBuf::as_path))
             .chain([state_folder]),
-    );
+    ));
+    let guard = |(name, server)| {
+        (
+            name,
+            Arc::new(Server {
+                own_files: own_files.clone(),
+                ..server
+            }),
+        )
+    };
+    let servers = servers.into_iter().map(guard).collect();
 
     Ok(Policy {
         limits: root.limits,
@@ -167,7 +177,6 @@ pub(super) fn load(
         ground: Arc::new(Ground {
             defaults: root.defaults,
             inspector: root.inspector,
-            own_files,
         }),
     })
 }

@@ -40,7 +40,7 @@ const MCP_METHODS: [&str; 14] = [
     "notifications/cancelled",
 ];
 
-pub(super) type Servers = IndexMap<String, Arc<Server>>;
+pub(super) type Servers = IndexMap<String, Server>;
 
 pub(super) fn secret_files(credentials: &Credentials, servers: &Servers) -> Vec<PathBuf> {
     let files = credentials
@@ -85,7 +85,7 @@ pub(super) fn sole(source: &Source, timeout: Duration) -> Result<Servers, LoadEr
     let mut server = assemble("default", &text, target, catalog, timeout);
     server.prefix.clear();
     server.resources.extend(UriPattern::new("*"));
-    Ok(Servers::from([(server.name.clone(), Arc::new(server))]))
+    Ok(Servers::from([(server.name.clone(), server)]))
 }
 
 pub(super) fn compile(
@@ -117,7 +117,7 @@ pub(super) fn compile(
     }
     Ok(servers
         .into_iter()
-        .map(|(name, server)| (name.to_owned(), Arc::new(server)))
+        .map(|(name, server)| (name.to_owned(), server))
         .collect())
 }
 
@@ -273,5 +273,6 @@ fn assemble(
             .map(|(tool, rate)| (tool, *rate))
             .collect::<Patterns<_>>(),
         place: None,
+        own_files: Arc::default(),
     }
 }

@@ -129,9 +129,12 @@ impl Document {
         }
     }
 
-    fn mistake_at(&self, location: Location, message: String) -> LoadError {
+    fn mistake_at(&self, location: Location, mut message: String) -> LoadError {
         let place = self.place_at(location);
         let line = self.text.lines().nth(place.line.saturating_sub(1));
+        if line.is_some_and(|line| line.contains(|c: char| c.is_whitespace() && !c.is_ascii())) {
+            message += " (this line has a no-break space, which YAML does not take for a space)";
+        }
         let snippet = line.map_or_else(String::new, |line| snippet(line, &place, &message));
         LoadError::Mistake {
             place,
@@ -162,7 +165,9 @@ fn describe(error: &Error) -> String {
             expected: "mapping start",
             ..
         } => "expected keys and values, such as {key: value}".into(),
-        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => "expected a whole number".into(),
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            "expected a whole number, without quotes".into()
+        }
         Error::NullIntoString { .. } => "the value is missing".into(),
         Error::DuplicateMappingKey { key: Some(key), .. } if is_plain(key) => {
             format!("the key `{key}` appears twice")

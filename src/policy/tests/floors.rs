@@ -116,6 +116,16 @@ fn no_spelling_of_a_path_reaches_posterns_own_files() {
 }
 
 #[test]
+fn no_resource_is_one_of_posterns_own_files() {
+    let desk = Desk::new("servers: {s: {command: x, tools: [], resources: ['*']}}");
+    let server = desk.policy().server("s").unwrap().clone();
+    let allows = |name| server.allows_resource(&format!("file://{}", desk.path(name).display()));
+    assert!(
+        allows("conf/notes.txt") && !allows("conf/polic%79.yaml") && !allows("conf/../state/db")
+    );
+}
+
+#[test]
 fn a_home_path_is_expanded() {
     let desk = Desk::new(&format!(
         "{SERVER}credentials: {{key: {{file: ~/postern-test/key}}}}"
