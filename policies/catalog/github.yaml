@@ -23,13 +23,66 @@ risk:
   actions_list: read
   find_duplicate: read
   "get_*": read
+  get_code_quality_finding: read
+  get_code_scanning_alert: read
+  get_commit: read
+  get_dependabot_alert: read
+  get_discussion: read
+  get_discussion_comments: read
+  get_file_blame: read
+  get_file_contents: read
+  get_gist: read
+  get_global_security_advisory: read
+  get_issue: read
+  get_job_logs: read
+  get_label: read
+  get_latest_release: read
+  get_me: read
+  get_notification_details: read
+  get_pull_request: read
+  get_pull_request_comments: read
+  get_pull_request_files: read
+  get_pull_request_reviews: read
+  get_pull_request_status: read
+  get_release_by_tag: read
+  get_repository_tree: read
+  get_tag: read
+  get_team_members: read
+  get_teams: read
   issue_dependency_read: read
   issue_read: read
   "list_*": read
+  list_branches: read
+  list_code_scanning_alerts: read
+  list_commits: read
+  list_dependabot_alerts: read
+  list_discussion_categories: read
+  list_discussions: read
+  list_gists: read
+  list_global_security_advisories: read
+  list_issue_fields: read
+  list_issue_types: read
+  list_issues: read
+  list_label: read
+  list_notifications: read
+  list_org_repository_security_advisories: read
+  list_pull_requests: read
+  list_releases: read
+  list_repository_collaborators: read
+  list_repository_security_advisories: read
+  list_starred_repositories: read
+  list_tags: read
   projects_get: read
   projects_list: read
   pull_request_read: read
   "search_*": read
+  search_code: read
+  search_commits: read
+  search_issues: read
+  search_orgs: read
+  search_pull_requests: read
+  search_repositories: read
+  search_users: read
   ui_get: read
 
   actions_run_trigger: write

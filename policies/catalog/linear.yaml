@@ -13,7 +13,28 @@ recognise:
 
 risk:
   "get_*": read
+  get_attachment: read
+  get_document: read
+  get_issue: read
+  get_issue_status: read
+  get_milestone: read
+  get_project: read
+  get_status_updates: read
+  get_team: read
+  get_user: read
   "list_*": read
+  list_comments: read
+  list_cycles: read
+  list_documents: read
+  list_initiatives: read
+  list_issue_labels: read
+  list_issue_statuses: read
+  list_issues: read
+  list_milestones: read
+  list_project_labels: read
+  list_projects: read
+  list_teams: read
+  list_users: read
   search_documentation: read
 
   add_comment: write

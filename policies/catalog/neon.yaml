@@ -15,7 +15,9 @@ timeout: 2m
 
 risk:
   compare_database_schema: read
-  "describe_*": read
+  describe_branch: read
+  describe_project: read
+  describe_table_schema: read
   explain_sql_statement: read
   fetch: read
   get_ai_gateway: read
@@ -34,6 +36,13 @@ risk:
   get_storage: read
   inspect_database: read
   "list_*": read
+  list_branch_computes: read
+  list_branches: read
+  list_docs_resources: read
+  list_organizations: read
+  list_projects: read
+  list_shared_projects: read
+  list_slow_queries: read
   query_logs: read
   run_sql: read
   run_sql_transaction: read

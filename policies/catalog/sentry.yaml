@@ -21,9 +21,52 @@ risk:
   execute_sentry_tool: read
   execute_tool: read
   "find_*": read
+  find_alert_rules: read
+  find_dashboards: read
+  find_dsns: read
+  find_monitors: read
+  find_organizations: read
+  find_projects: read
+  find_releases: read
+  find_teams: read
+  find_uptime_monitors: read
   "get_*": read
+  get_ai_conversation_details: read
+  get_alert_rule: read
+  get_dashboard_details: read
+  get_doc: read
+  get_event: read
+  get_event_attachment: read
+  get_event_stacktrace: read
+  get_issue: read
+  get_issue_activity: read
+  get_issue_breadcrumbs: read
+  get_issue_details: read
+  get_issue_tag_values: read
+  get_issue_user_reports: read
+  get_latest_base_snapshot: read
+  get_monitor_details: read
+  get_profile: read
+  get_profile_details: read
+  get_release_details: read
+  get_replay_details: read
+  get_sentry_resource: read
+  get_snapshot: read
+  get_snapshot_image: read
+  get_span_details: read
+  get_trace_details: read
+  get_uptime_monitor_details: read
   "list_*": read
+  list_issue_events: read
+  list_issues: read
   "search_*": read
+  search_ai_conversations: read
+  search_docs: read
+  search_events: read
+  search_issue_events: read
+  search_issues: read
+  search_sentry_tools: read
+  search_tools: read
   whoami: read
 
   add_issue_note: write

@@ -21,10 +21,19 @@ risk:
   get_channel_history: read
   get_thread_replies: read
   list_channels: read
-  "slack_get_*": read
+  slack_get_channel_history: read
+  slack_get_thread_replies: read
+  slack_get_user_profile: read
+  slack_get_users: read
   slack_list_channels: read
-  "slack_read_*": read
-  "slack_search_*": read
+  slack_read_canvas: read
+  slack_read_channel: read
+  slack_read_thread: read
+  slack_read_user_profile: read
+  slack_search_channels: read
+  slack_search_public: read
+  slack_search_public_and_private: read
+  slack_search_users: read
 
   send_message: write
   slack_add_reaction: write

@@ -17,7 +17,14 @@ risk:
   fetch_stripe_resources: read
   get_balance_summary: read
   get_stripe_account_info: read
-  "list_*": read
+  list_coupons: read
+  list_customers: read
+  list_disputes: read
+  list_invoices: read
+  list_payment_intents: read
+  list_prices: read
+  list_products: read
+  list_subscriptions: read
   retrieve_balance: read
   search_documentation: read
   search_stripe_documentation: read

@@ -52,4 +52,6 @@ pub fn entry(name: &str) -> Option<&'static Entry> {
 }
 
 #[cfg(test)]
+mod decision_tests;
+#[cfg(test)]
 mod tests;
