@@ -1,12 +1,28 @@
 //! Commands that bring servers into a policy.
 
+mod catalog;
+mod draft;
+mod files;
+mod import;
+mod policy_file;
+mod secrets;
+mod yaml;
+
 use super::{Outcome, Places};
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    /// List the servers whose risks are built in, or show one
+    Catalog(catalog::Catalog),
+    /// Copy the servers of an MCP client's config into the policy
+    Import(import::Import),
+}
 
 impl Command {
-    pub(super) async fn run(self, _places: &Places) -> Outcome {
-        match self {}
+    pub(super) async fn run(self, places: &Places) -> Outcome {
+        match self {
+            Self::Catalog(catalog) => catalog.run(),
+            Self::Import(import) => import.run(places),
+        }
     }
 }
