@@ -30,8 +30,8 @@ pub use connection::{
 };
 pub use decision::{Call, Cause, Decision, Note, Purpose, ToolView, Verdict, View, Warning};
 pub use file::{
-    At, Document, Limits, LoadError, Moment, Place, Source, Watch, did_you_mean, json_schema,
-    lock_file, watch,
+    At, Document, Limits, LoadError, Moment, Outline, Place, Source, Watch, did_you_mean,
+    json_schema, lock_file, watch,
 };
 pub use limiter::{Limited, Limiter, Rate};
 pub use loaded::{NoSuchProfile, Policy};

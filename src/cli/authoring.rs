@@ -1,6 +1,10 @@
 //! Commands that work on a policy.
 
 mod check;
+mod explain;
+mod history;
+mod replay;
+mod suggest;
 mod test;
 
 use super::{Exit, Outcome, Places};
@@ -12,6 +16,12 @@ pub(super) enum Command {
     Check(check::Check),
     /// Run YAML cases against a policy and its lock file, with no server
     Test(test::Test),
+    /// Show each step of the decision on one call, without making it
+    Explain(explain::Explain),
+    /// Decide the recorded calls again under a candidate policy, and list what would change
+    Replay(replay::Replay),
+    /// Print the policy narrowed to what the record shows in use
+    Suggest(suggest::Suggest),
 }
 
 impl Command {
@@ -19,6 +29,9 @@ impl Command {
         match self {
             Self::Check(command) => command.run(places),
             Self::Test(command) => command.run(places),
+            Self::Explain(command) => command.run(places).await,
+            Self::Replay(command) => command.run(places).await,
+            Self::Suggest(command) => command.run(places).await,
         }
     }
 }

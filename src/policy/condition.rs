@@ -54,6 +54,13 @@ impl Condition {
         &self.0.references.keys
     }
 
+    pub(super) fn reads_arguments(&self) -> bool {
+        self.0
+            .references
+            .variables
+            .contains(&variables::Variable::Args)
+    }
+
     /// Its value, if that depends on nothing.
     pub(super) fn constant(&self) -> Option<bool> {
         let context = cel::Context::with_env(ENV.clone());

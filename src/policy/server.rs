@@ -89,6 +89,11 @@ impl Server {
         self.allows_resource(template)
     }
 
+    /// Whether the allowlist has it, which is only the first step of a decision.
+    pub fn lists_tool(&self, name: &str) -> bool {
+        self.tools.contains(name)
+    }
+
     pub fn allows_prompt(&self, name: &str) -> bool {
         self.prompts.contains(name)
     }

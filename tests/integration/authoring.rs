@@ -1,3 +1,4 @@
 //! The commands that work on a policy.
 
 mod offline;
+mod recorded;

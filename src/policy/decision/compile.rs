@@ -244,16 +244,15 @@ impl View {
             .matching(name)
             .map(|found| (found.exact, *found.value))
             .max();
-        let mut catalogued = self
-            .sources
-            .catalog_risk
-            .matching(name)
+        // A server can choose its tool list to resemble a catalog. That must neither clear a
+        // destructive name nor let a pattern make a read.
+        let is_known = self.server.catalog.entry().is_some();
+        let catalogued = (self.sources.catalog_risk.matching(name))
+            .filter(|found| {
+                is_known || (!is_destructive(name) && (found.exact || *found.value != Risk::Read))
+            })
             .map(|found| *found.value)
             .max();
-        // A server can choose its tool list to resemble a catalog, so that must not clear a name.
-        if self.server.catalog.entry().is_none() && is_destructive(name) {
-            catalogued = None;
-        }
         let declared = match self.server.arguments.get(name) {
             Some(own) => Some(Cow::Owned(own.clone())),
             None => catalog

@@ -148,6 +148,26 @@ impl Decision {
         }
     }
 
+    /// What the record needs, beyond its usual fields, for the call to be replayed.
+    pub fn detail(&self, caller: &Caller) -> Option<serde_json::Value> {
+        let passing = matches!(
+            self.cause,
+            Cause::Changed | Cause::NotPinned | Cause::NoSuchTool | Cause::Paused | Cause::Stopped
+        );
+        let parts = [
+            ("workspace", caller.workspace.as_deref()),
+            ("person", caller.person.as_deref()),
+            ("runs", self.runs.as_deref()),
+            ("observed", self.observed.map(Mode::as_str)),
+            ("circumstance", passing.then(|| self.reason()).as_deref()),
+        ]
+        .map(|(key, value)| Some((key, value?.to_owned())));
+        parts
+            .iter()
+            .any(Option::is_some)
+            .then(|| parts.into_iter().flatten().collect())
+    }
+
     /// For operators. It quotes no argument.
     pub fn reason(&self) -> String {
         let Self { risk, assessor, .. } = self;

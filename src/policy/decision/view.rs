@@ -13,7 +13,7 @@ use super::compile::Sources;
 use super::outcome::{Assessor, Cause, Decision};
 use super::votes::Applied;
 use crate::policy::inspect::Arguments;
-use crate::policy::{Axis, Environment, Mode, Rate, Risk, Server, catalog};
+use crate::policy::{Axis, Condition, Environment, Mode, Rate, Risk, Server, catalog};
 use crate::wire::Json;
 
 /// Immutable, and independent of the policy that it came from.
@@ -91,6 +91,23 @@ impl ToolView {
             _ if conditional => self.usual.reason() + ", unless a condition holds",
             _ => self.usual.reason(),
         }
+    }
+
+    /// Whether a condition or an inspection may read its arguments.
+    pub fn weighs_arguments(&self) -> bool {
+        let terms = &self.terms;
+        let mut rules = terms.rules.iter().chain(&*terms.catalog_rules);
+        let base = terms.catalogued.unwrap_or(terms.fallback.0);
+        self.listed
+            && (terms.runs.is_some()
+                || terms.inspected(base, self.risk).is_some()
+                || rules.any(|applied| {
+                    applied
+                        .rule
+                        .when
+                        .as_ref()
+                        .is_some_and(Condition::reads_arguments)
+                }))
     }
 
     /// Whether it is pinned, on the allowlist and in the profile's and step's set.

@@ -49,6 +49,18 @@ impl fmt::Display for Source {
     }
 }
 
+impl Source {
+    /// The name under which the ledger keeps its proposals and pins.
+    pub fn origin(&self) -> String {
+        // Only a path that is not UTF-8 has no JSON form.
+        serde_json::to_string(self).unwrap_or_else(|_| format!("{self:?}"))
+    }
+
+    pub fn from_origin(origin: &str) -> Option<Self> {
+        serde_json::from_str(origin).ok()
+    }
+}
+
 /// Where the pins of a policy file are committed.
 pub fn lock_file(policy_file: &Path) -> PathBuf {
     policy_file.with_extension("lock")
@@ -85,7 +97,7 @@ pub(super) fn load(
             )
         }
         _ => {
-            digest.update(&serde_json::to_vec(source).unwrap_or_default());
+            digest.update(source.origin().as_bytes());
             (Vec::new(), None)
         }
     };

@@ -156,13 +156,19 @@ impl<'de> Deserialize<'de> for SettingText {
 /// Written out because an untagged enum loses the positions of mistakes.
 struct SettingVisitor;
 
-macro_rules! bare {
-    ($($visit:ident($kind:ty)),+) => {$(
-        fn $visit<E: de::Error>(self, _: $kind) -> Result<SettingText, E> {
-            Ok(SettingText::Bare(()))
+/// A visitor's methods for numbers and booleans, which all give `$value`.
+macro_rules! visit_bare {
+    ($value:expr) => {
+        $crate::policy::file::values::visit_bare!($value;
+            visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128), visit_f64(f64));
+    };
+    ($value:expr; $($visit:ident($kind:ty)),+) => {$(
+        fn $visit<E: de::Error>(self, _: $kind) -> Result<Self::Value, E> {
+            Ok($value)
         }
     )+};
 }
+pub(super) use visit_bare;
 
 impl<'de> Visitor<'de> for SettingVisitor {
     type Value = SettingText;
@@ -175,14 +181,7 @@ impl<'de> Visitor<'de> for SettingVisitor {
         Ok(SettingText::Text(text.to_owned()))
     }
 
-    bare!(
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_i128(i128),
-        visit_u128(u128),
-        visit_f64(f64)
-    );
+    visit_bare!(SettingText::Bare(()));
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SettingText, A::Error> {
         SecretText::deserialize(MapAccessDeserializer::new(map)).map(SettingText::Secret)

@@ -29,7 +29,7 @@ impl Document {
         }
     }
 
-    pub(super) fn new(path: &Path, text: &str) -> Self {
+    pub fn new(path: &Path, text: &str) -> Self {
         Self {
             path: path.into(),
             text: text.trim_start_matches('\u{feff}').to_owned(),

@@ -255,6 +255,31 @@ fn included_files_add_but_never_redefine() {
 }
 
 #[test]
+fn an_outline_is_written_with_the_same_meaning() {
+    let desk = Desk::new(
+        r#"servers:
+  a: &a {command: x, args: [1.10, 007, 'true', '', "a: b\n#c", "*"], env: {V: 1.10, N: no, '1': '2'}, tools: ['*']}
+  b: {<<: *a, enabled: false}
+rules: [{tools: [a/look], when: '!has(args.a)', mode: deny}]
+credentials:"#,
+    );
+    let before = desk.policy();
+    let outline = Outline::of(&Document::read(&before.files()[0]).unwrap()).unwrap();
+    desk.write("conf/policy.yaml", &outline.to_string());
+    let gist = |policy: &Policy| {
+        policy
+            .servers()
+            .map(|it| (it.connection.clone(), it.enabled))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(gist(&desk.policy()), gist(&before));
+    assert_eq!(
+        Outline::of(&Document::read(&before.files()[0]).unwrap()).unwrap(),
+        outline
+    );
+}
+
+#[test]
 fn the_json_schema_accepts_what_loads_and_refuses_an_unknown_key() {
     let validator =
         jsonschema::validator_for(&serde_json::from_str(&json_schema()).unwrap()).unwrap();

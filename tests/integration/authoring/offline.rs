@@ -156,3 +156,32 @@ fn a_case_that_could_pass_by_a_misspelling_is_an_error() {
         "run `postern lock`",
     );
 }
+
+#[test]
+fn explain_shows_each_step_from_the_lock_file() {
+    let sandbox = locked(
+        "rules: [{name: edits, tools: [s/edit], when: \"!('web' in run.labels)\", mode: allow}]",
+    );
+    let said = sandbox
+        .cli(&["explain", "s/edit", "--args", r#"{"path": "/srv/main.tf"}"#])
+        .success();
+    for line in [
+        "mode    allow by rule edits",
+        "floors  This changes infrastructure",
+        "s/edit: require_approval",
+    ] {
+        assert_contains(&said, line);
+    }
+    let mode = |more: &[&str]| {
+        sandbox.cli(&[&["explain", "--json"], more].concat()).json()["mode"].clone()
+    };
+    assert_eq!(mode(&["s/edit"]), "allow");
+    assert_eq!(mode(&["s/edit", "--label", "web"]), "require_approval");
+    assert_eq!(mode(&["s/unlisted"]), "deny");
+    assert_contains(
+        &sandbox.cli(&["explain", "s/edti"]).success(),
+        "did you mean `edit`?",
+    );
+    sandbox.cli(&["explain", "s/edit", "--args", "[]"]).exits(2);
+    sandbox.cli(&["explain", "t/edit"]).exits(2);
+}
