@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write as _};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use regex::{Captures, Regex};
 use serde::Serialize;
@@ -15,6 +16,9 @@ use super::{Exit, Outcome};
 
 /// A longer cell overflows its column instead of widening every row.
 const WIDEST_COLUMN: usize = 60;
+const PAGE: usize = 1000;
+
+static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
 /// Characters that steer a terminal, change the direction of text, or show as nothing.
 static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,14 +42,44 @@ impl Format {
         headings: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> Outcome {
-        if !self.json {
-            return table(headings, items.iter().map(row));
-        }
-        let mut array = JsonArray::default();
+        let mut listing = self.listing(headings);
         for item in items {
-            array.push(&serde_json::to_string(item)?)?;
+            listing.push(|| serde_json::to_string(item), || row(item))?;
         }
-        array.finish()
+        listing.finish()
+    }
+
+    /// As [`Format::list`], for more items than should be in memory at once.
+    pub fn listing<const N: usize>(self, headings: [&str; N]) -> Listing<N> {
+        match self.json {
+            true => Listing::Json(JsonArray::default()),
+            false => Listing::Table(Table::new(headings)),
+        }
+    }
+}
+
+pub(super) enum Listing<const N: usize> {
+    Json(JsonArray),
+    Table(Table<N>),
+}
+
+impl<const N: usize> Listing<N> {
+    pub fn push<J: AsRef<str>>(
+        &mut self,
+        json: impl FnOnce() -> serde_json::Result<J>,
+        row: impl FnOnce() -> [String; N],
+    ) -> Outcome {
+        match self {
+            Self::Json(array) => array.push(json()?.as_ref()),
+            Self::Table(table) => table.push(row()),
+        }
+    }
+
+    pub fn finish(self) -> Outcome {
+        match self {
+            Self::Json(array) => array.finish(),
+            Self::Table(mut table) => write(&table.take()),
+        }
     }
 }
 
@@ -78,7 +112,9 @@ pub(super) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Outcome {
-    write(&aligned(headings, rows))
+    let mut table = Table::new(headings);
+    rows.into_iter().try_for_each(|row| table.push(row))?;
+    write(&table.take())
 }
 
 /// Prints exactly one line, whatever the text holds.
@@ -107,11 +143,24 @@ pub(super) fn visible_lines(text: &str) -> Cow<'_, str> {
 pub(super) fn write(text: &str) -> Outcome {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and(stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Exit::Failed(format!("cannot write the output: {error}")))
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            READER_LEFT.store(true, Ordering::Relaxed);
+            Ok(())
         }
-        _ => Ok(()),
+        written => {
+            written.map_err(|error| Exit::Failed(format!("cannot write the output: {error}")))
+        }
     }
+}
+
+/// Whether a long listing may as well stop.
+pub(super) fn reader_left() -> bool {
+    READER_LEFT.load(Ordering::Relaxed)
+}
+
+/// Prints one line on stderr, apart from the command's output.
+pub(super) fn remark(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", visible(&text.to_string()));
 }
 
 /// The escapes are JSON's, so that JSON text keeps its value.
@@ -131,28 +180,44 @@ fn inert<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     })
 }
 
-fn aligned<const N: usize>(
-    headings: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let rows: Vec<[String; N]> = std::iter::once(headings.map(str::to_uppercase))
-        .chain(rows)
-        .map(|row| row.map(|cell| visible(&cell).into_owned()))
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].width());
-        widths.max().unwrap_or(0).min(WIDEST_COLUMN)
-    });
-    let mut out = String::new();
-    for row in &rows {
-        for (cell, width) in row.iter().zip(widths) {
-            out.push_str(cell);
-            out.push_str(&" ".repeat(width.saturating_sub(cell.width()) + 2));
+/// Rows that are aligned and printed a page at a time.
+pub(super) struct Table<const N: usize> {
+    rows: Vec<[String; N]>,
+    widths: [usize; N],
+}
+
+impl<const N: usize> Table<N> {
+    fn new(headings: [&str; N]) -> Self {
+        Self {
+            rows: vec![headings.map(str::to_uppercase)],
+            widths: headings.map(str::width),
         }
-        out.truncate(out.trim_end_matches(' ').len());
-        out.push('\n');
     }
-    out
+
+    fn push(&mut self, row: [String; N]) -> Outcome {
+        let row = row.map(|cell| visible(&cell).into_owned());
+        for (width, cell) in self.widths.iter_mut().zip(&row) {
+            *width = cell.width().min(WIDEST_COLUMN).max(*width);
+        }
+        self.rows.push(row);
+        match self.rows.len() {
+            PAGE => write(&self.take()),
+            _ => Ok(()),
+        }
+    }
+
+    fn take(&mut self) -> String {
+        let mut out = String::new();
+        for row in self.rows.drain(..) {
+            for (cell, width) in row.iter().zip(self.widths) {
+                out.push_str(cell);
+                out.push_str(&" ".repeat(width.saturating_sub(cell.width()) + 2));
+            }
+            out.truncate(out.trim_end_matches(' ').len());
+            out.push('\n');
+        }
+        out
+    }
 }
 
 #[cfg(test)]
@@ -179,10 +244,10 @@ mod tests {
 
     #[test]
     fn columns_align_by_display_width() {
-        let rows = [["日本", "x\ny"], ["a", ""]].map(|row| row.map(String::from));
-        assert_eq!(
-            aligned(["id", "note"], rows),
-            "ID    NOTE\n日本  x\\ny\na\n"
-        );
+        let mut table = Table::new(["id", "note"]);
+        for row in [["日本", "x\ny"], ["a", ""]] {
+            assert!(table.push(row.map(String::from)).is_ok());
+        }
+        assert_eq!(table.take(), "ID    NOTE\n日本  x\\ny\na\n");
     }
 }

@@ -4,6 +4,7 @@ mod grants;
 mod queue;
 mod steer;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 pub use grants::{GrantRecord, NewGrant};
@@ -36,6 +37,14 @@ impl Operator {
     /// Checks every chain. [`Error::Broken`](super::Error::Broken) names the first bad event.
     pub async fn verify(&self) -> Result<Verified> {
         record::verify(&self.store).await
+    }
+
+    /// The origins that live processes serve.
+    pub async fn origins(&self) -> Result<BTreeSet<String>> {
+        let query = sqlx::query_as("SELECT id, origin FROM writers WHERE ended_at IS NULL");
+        let writers: Vec<(i64, String)> = query.fetch_all(&mut *self.store.read().await?).await?;
+        let live = |(writer, origin)| self.store.folder.is_alive(writer).then_some(origin);
+        Ok(writers.into_iter().filter_map(live).collect())
     }
 
     /// Closes the database, which folds its log into the main file if nobody else has it open.

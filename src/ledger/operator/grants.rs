@@ -27,14 +27,15 @@ pub struct NewGrant {
 }
 
 impl NewGrant {
-    /// For more calls of a proposal's tool, in its run and step and under its policy.
+    /// For more calls of a proposal's tool, in its run and step and under its policy. No
+    /// pattern matches only a name with a `*` in it, so for such a tool it covers nothing.
     pub fn similar_to(proposal: &Proposal, count: u32) -> Self {
         let tool = format!("{}/{}", proposal.server, proposal.tool);
         Self {
             run: proposal.run.clone(),
             origin: Some(proposal.origin.clone()),
             step: proposal.call.terms.step.clone(),
-            tools: vec![globset::escape(&tool)],
+            tools: Vec::from_iter((!tool.contains('*')).then_some(tool)),
             when: None,
             count,
         }

@@ -80,6 +80,13 @@ impl Operator {
         Ok(runs::load(sql, run, origin).await?.0)
     }
 
+    /// The profile that the run's caller last named.
+    pub async fn profile_of(&self, run: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT profile FROM runs WHERE id = $1").bind(run);
+        let profile = query.fetch_optional(&mut *self.store.read().await?).await?;
+        profile.ok_or_else(|| runs::unknown(run))
+    }
+
     /// Starts a run ahead of its first request, so that it can be given a step or a grant.
     pub async fn start_run(&self, caller: &Caller) -> Result<String> {
         let mut change = self.store.change().await?;
