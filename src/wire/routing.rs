@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Json, Object, Tree};
+use super::{Json, Object, Tree, error};
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -23,6 +23,14 @@ pub fn name<'a>(method: &str, params: &'a Object) -> Option<Cow<'a, str>> {
         "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
         _ => return None,
     })
+}
+
+/// The error for a header that is missing or disagrees with the body.
+pub fn mismatch(header: &HeaderName) -> Object {
+    error::new(
+        error::HEADER_MISMATCH,
+        format_args!("Header mismatch: {header} is missing or does not match the body"),
+    )
 }
 
 pub fn encode(text: &str) -> HeaderValue {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::{Json, MAX_FRAME, frame};
+use super::{Json, MAX_FRAME, TooLarge, frame};
 
 pub const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
@@ -32,10 +32,6 @@ impl Event {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("an event is larger than {MAX_FRAME} bytes")]
-pub struct TooLarge;
-
 #[derive(Default)]
 pub struct Decoder {
     unread: Bytes,
@@ -56,6 +52,15 @@ impl Decoder {
     /// Takes the next chunk, once [`Self::next_event`] has returned `None`.
     pub fn feed(&mut self, chunk: Bytes) {
         self.unread = chunk;
+    }
+
+    /// A decoder for the stream that takes up where this one's was cut.
+    pub fn resumed(self) -> Self {
+        Self {
+            last_id: self.last_id,
+            retry: self.retry,
+            ..Self::default()
+        }
     }
 
     /// The next event with data.

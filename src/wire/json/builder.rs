@@ -2,10 +2,14 @@
 
 use serde::Serialize;
 
+use super::scan::{Span, Spans};
 use super::{Json, Object};
 
 #[must_use]
-pub struct Builder(Vec<u8>);
+pub struct Builder {
+    text: Vec<u8>,
+    spans: Spans,
+}
 
 impl Builder {
     pub fn new() -> Self {
@@ -15,13 +19,17 @@ impl Builder {
     pub fn with_capacity(bytes: usize) -> Self {
         let mut text = Vec::with_capacity(bytes);
         text.push(b'{');
-        Self(text)
+        Self {
+            text,
+            spans: Spans::new(),
+        }
     }
 
-    pub fn json(mut self, key: &str, value: &Json) -> Self {
-        self.key(key);
-        self.0.extend_from_slice(value.as_bytes());
-        self
+    pub fn json(self, key: &str, value: &Json) -> Self {
+        self.write(
+            |out| serialize(out, key),
+            |out| out.extend_from_slice(value.as_bytes()),
+        )
     }
 
     /// Adds the member only if there is a value.
@@ -32,50 +40,54 @@ impl Builder {
         }
     }
 
-    pub fn value(mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
-        self.key(key);
-        self.write(value);
-        self
+    pub fn value(self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
+        self.write(|out| serialize(out, key), |out| serialize(out, value))
     }
 
     /// Adds every member of an object.
-    pub fn extend(mut self, other: &Object) -> Self {
-        let text = other.json().as_bytes();
-        if !other.is_empty() {
-            self.member(&text[1..text.len() - 1]);
-        }
-        self
+    pub fn extend(self, other: &Object) -> Self {
+        other
+            .raw_members()
+            .fold(self, |builder, (key, value)| builder.member(key, value))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.len() == 1
+        self.spans.is_empty()
     }
 
-    pub fn finish(mut self) -> Json {
-        self.0.push(b'}');
-        Json(self.0.into())
+    pub fn finish(self) -> Json {
+        self.object().into_json()
     }
 
-    pub fn object(self) -> Object {
-        Object::of(self.finish()).unwrap_or_default()
+    pub fn object(mut self) -> Object {
+        self.text.push(b'}');
+        Object::indexed(Json(self.text.into()), self.spans)
     }
 
-    pub(super) fn member(&mut self, text: &[u8]) {
+    pub(super) fn member(self, quoted_key: &[u8], value: &[u8]) -> Self {
+        self.write(
+            |out| out.extend_from_slice(quoted_key),
+            |out| out.extend_from_slice(value),
+        )
+    }
+
+    fn write(mut self, key: impl FnOnce(&mut Vec<u8>), value: impl FnOnce(&mut Vec<u8>)) -> Self {
         if !self.is_empty() {
-            self.0.push(b',');
+            self.text.push(b',');
         }
-        self.0.extend_from_slice(text);
+        let start = self.text.len();
+        key(&mut self.text);
+        let colon = self.text.len();
+        self.text.push(b':');
+        value(&mut self.text);
+        self.spans
+            .push(Span::new(start..colon, colon + 1..self.text.len()));
+        self
     }
+}
 
-    fn key(&mut self, key: &str) {
-        self.member(b"");
-        self.write(key);
-        self.0.push(b':');
-    }
-
-    fn write(&mut self, value: &(impl Serialize + ?Sized)) {
-        serde_json::to_writer(&mut self.0, value).expect("the value has a JSON form");
-    }
+fn serialize(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    serde_json::to_writer(out, value).expect("the value has a JSON form");
 }
 
 impl Default for Builder {

@@ -66,23 +66,36 @@ impl Object {
 
     /// A copy to build on, without the named members.
     pub fn without(&self, keys: &[&str]) -> Builder {
-        let mut builder = Builder::with_capacity(self.json.0.len() + 64);
-        for (key, span) in self.keys().zip(&self.spans) {
-            if !keys.contains(&&*key) {
-                builder.member(&self.json.0[span.key().start..span.value().end]);
-            }
-        }
-        builder
+        let kept = self
+            .raw_members()
+            .filter(|(key, _)| !keys.contains(&&*scan::unquote(key)));
+        let builder = Builder::with_capacity(self.json.0.len() + 256);
+        kept.fold(builder, |builder, (key, value)| builder.member(key, value))
     }
 
     /// A copy in which `key` has this value, in the place that it had.
     pub fn with(&self, key: &str, value: &Json) -> Object {
-        let Some(span) = self.span(key) else {
-            return self.without(&[]).json(key, value).object();
-        };
-        let (text, old) = (self.json.as_bytes(), span.value());
-        let spliced = [&text[..old.start], value.as_bytes(), &text[old.end..]].concat();
-        Self::of(Json(spliced.into())).unwrap_or_default()
+        let mut builder = Builder::with_capacity(self.json.0.len() + value.0.len() + key.len() + 4);
+        for (quoted, old) in self.raw_members() {
+            builder = builder.member(
+                quoted,
+                if scan::unquote(quoted) == key {
+                    &value.0
+                } else {
+                    old
+                },
+            );
+        }
+        builder
+            .maybe(key, (!self.has(key)).then_some(value))
+            .object()
+    }
+
+    /// Each quoted key and its value.
+    pub(super) fn raw_members(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.spans
+            .iter()
+            .map(|span| (&self.json.0[span.key()], &self.json.0[span.value()]))
     }
 
     /// A key that is one of `names` in another letter case. Servers in Go would take it for that

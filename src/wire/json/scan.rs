@@ -51,7 +51,7 @@ pub struct Span([u32; 4]);
 pub type Spans = SmallVec<[Span; 4]>;
 
 impl Span {
-    fn new(key: Range<usize>, value: Range<usize>) -> Self {
+    pub fn new(key: Range<usize>, value: Range<usize>) -> Self {
         Self([key.start, key.end, value.start, value.end].map(|at| at as u32))
     }
 

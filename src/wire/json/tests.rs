@@ -51,7 +51,7 @@ fn objects_are_edited_in_place() {
     let object = Object::of(json(r#"{"n\u0061me":"a", "x":1.0}"#)).unwrap();
     assert_eq!(
         object.with("name", &json("[]")).json().as_text(),
-        r#"{"n\u0061me":[], "x":1.0}"#
+        r#"{"n\u0061me":[],"x":1.0}"#
     );
     assert_eq!(
         object.without(&["name"]).value("y", &2).finish().as_text(),

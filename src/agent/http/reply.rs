@@ -1,0 +1,88 @@
+//! HTTP responses: whole ones, and event streams that are kept alive.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::Frame;
+
+use crate::redact::Redact;
+use crate::wire::{Json, error, frame, sse};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+pub type Response = http::Response<Either<Full<Bytes>, Events>>;
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+fn typed(status: StatusCode, kind: &'static str, body: Either<Full<Bytes>, Events>) -> Response {
+    let mut response = empty(status).map(|_| body);
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}
+
+pub fn json(status: StatusCode, body: Bytes) -> Response {
+    typed(status, "application/json", Either::Left(Full::new(body)))
+}
+
+pub fn text(status: StatusCode, body: &'static str) -> Response {
+    typed(status, "text/plain", Either::Left(body.into()))
+}
+
+/// For a request that was turned away before any message in it was read.
+pub fn refusal(status: StatusCode, why: impl Display) -> Response {
+    let error = error::new(error::REFUSED, why).redact();
+    json(
+        status,
+        frame::response(&Json::NULL, Err(error.json())).into_bytes(),
+    )
+}
+
+pub fn not_found() -> Response {
+    refusal(
+        StatusCode::NOT_FOUND,
+        "Not found. MCP is served at /mcp and /mcp/SERVER",
+    )
+}
+
+pub fn method_not_allowed(allowed: &'static str) -> Response {
+    let mut response = refusal(StatusCode::METHOD_NOT_ALLOWED, "Method not allowed");
+    response
+        .headers_mut()
+        .insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+/// A stream of encoded events, with a comment whenever it has been quiet.
+pub fn events(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    let kept_alive = stream::unfold(Box::pin(events), |mut events| async move {
+        let chunk = tokio::time::timeout(KEEP_ALIVE, events.next())
+            .await
+            .unwrap_or(Some(sse::KEEP_ALIVE))?;
+        Some((Ok(Frame::data(chunk)), events))
+    });
+    let mut response = typed(
+        StatusCode::OK,
+        "text/event-stream",
+        Either::Right(StreamBody::new(kept_alive.boxed())),
+    );
+    response
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    response
+        .headers_mut()
+        .insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}

@@ -1,0 +1,250 @@
+//! Speaks both eras to agents. A transport gives it a frame, and gets a stream of frames back.
+
+mod admission;
+mod batch;
+mod listen;
+mod methods;
+mod questions;
+mod responder;
+mod rounds;
+mod task_methods;
+mod tasks;
+
+use std::sync::Arc;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::HeaderMap;
+
+use super::Edge;
+use super::session::Session;
+use crate::exchange::{self, Exchange, Wishes};
+use crate::gate::{Endpoint, Visit};
+use crate::policy::Caller;
+use crate::wire::{
+    Frame, Json, Malformed, Message, Notification, Object, Request, Version, error, frame,
+};
+use admission::Admitted;
+use responder::Responder;
+
+pub use admission::is_modern;
+pub use rounds::Rounds;
+pub use tasks::Tasks;
+
+pub enum Output {
+    Message(Json),
+    /// Nothing to send yet, but the answer will be a while.
+    Pause,
+    /// The response, with its error's code.
+    Last {
+        frame: Json,
+        code: Option<i64>,
+    },
+}
+
+pub type Outputs = BoxStream<'static, Output>;
+
+/// Where a frame came from.
+pub struct Context {
+    pub caller: Arc<Caller>,
+    pub endpoint: Endpoint,
+    pub session: Option<Arc<Session>>,
+    /// A newer HTTP request's headers, which must agree with its body.
+    pub headers: Option<Arc<HeaderMap>>,
+    /// Whether the client takes anything before the response.
+    pub streams: bool,
+}
+
+impl Context {
+    pub fn of_session(session: &Arc<Session>) -> Self {
+        let (caller, endpoint) = (session.caller.clone(), session.endpoint.clone());
+        Self {
+            caller,
+            endpoint,
+            session: Some(session.clone()),
+            headers: None,
+            streams: true,
+        }
+    }
+}
+
+impl Edge {
+    /// Takes in a frame. `None` means that it calls for no response.
+    pub(super) fn accept(
+        self: &Arc<Self>,
+        context: &Context,
+        frame: Result<Frame, Malformed>,
+    ) -> Option<Outputs> {
+        let version = || context.session.as_ref()?.version();
+        match frame {
+            Ok(Frame::One(message)) => self.message(context, Ok(message)),
+            Ok(Frame::Batch(messages)) if version() == Some(Version::V2025_03_26) => batch::merge(
+                messages
+                    .into_iter()
+                    .filter_map(|message| self.message(context, message))
+                    .collect(),
+            ),
+            Ok(Frame::Batch(_)) => self.message(
+                context,
+                Err(Malformed::new(
+                    Json::NULL,
+                    "only version 2025-03-26 has batches",
+                )),
+            ),
+            Err(malformed) => self.message(context, Err(malformed)),
+        }
+    }
+
+    fn message(
+        self: &Arc<Self>,
+        context: &Context,
+        message: Result<Message, Malformed>,
+    ) -> Option<Outputs> {
+        let (id, method, error) = match message {
+            Ok(Message::Request(request)) => match self.request(context, &request) {
+                Ok(responder) => return Some(responder.into_stream()),
+                Err(error) => (request.id, Some(request.method), error),
+            },
+            Ok(Message::Notification(notice)) if notice.method.starts_with("notifications/") => {
+                self.notification(context, notice);
+                return None;
+            }
+            Ok(Message::Notification(Notification { method, .. })) => (
+                Json::NULL,
+                Some(method),
+                error::new(error::INVALID_REQUEST, "a request needs an `id`"),
+            ),
+            Ok(Message::Response(id, reply)) => {
+                context.session.as_ref()?.answer_question(&id, reply);
+                return None;
+            }
+            Err(malformed) => (malformed.id.clone(), None, malformed.error()),
+        };
+        let code = error::code(&error);
+        let error = self.gate.refuse(&context.caller, method, error);
+        Some(
+            stream::iter([Output::Last {
+                frame: frame::response(&id, Err(error.json())),
+                code,
+            }])
+            .boxed(),
+        )
+    }
+
+    fn request(
+        self: &Arc<Self>,
+        context: &Context,
+        request: &Request,
+    ) -> Result<Responder, Object> {
+        let Admitted {
+            version,
+            seat,
+            wishes,
+            params,
+        } = admission::admit(context, request)?;
+        let call = rounds::Call::of(context, &request.method, &params);
+        let resumed = self.rounds.resume(version, &call, &request.params)?;
+        let exchange = resumed.unwrap_or_else(|| {
+            let exchange = Exchange::new(wishes.clone());
+            let visit = context.visit(version, seat, &exchange);
+            let open = context
+                .session
+                .as_ref()
+                .map(|session| session.open_call(&request.id, &visit.back));
+            let (edge, method, headers) = (
+                self.clone(),
+                request.method.clone(),
+                context.headers.clone(),
+            );
+            self.gate.spawn(async move {
+                methods::serve(&edge, &visit, &method, params, headers.as_deref()).await;
+                drop(open);
+            });
+            exchange
+        });
+        Ok(Responder::new(
+            self,
+            context,
+            request.id.clone(),
+            version,
+            wishes,
+            call,
+            exchange,
+        ))
+    }
+
+    fn notification(
+        self: &Arc<Self>,
+        context: &Context,
+        Notification { method, params }: Notification,
+    ) {
+        let Some(session) = &context.session else {
+            return;
+        };
+        match &*method {
+            "notifications/cancelled" => {
+                session.cancel(&params.get("requestId").unwrap_or(Json::NULL))
+            }
+            "notifications/initialized" | exchange::PROGRESS => {}
+            _ => {
+                let Some(version) = session.version() else {
+                    return;
+                };
+                let seat = session.seat(&Object::default());
+                if method == "notifications/roots/list_changed" {
+                    return seat.audience.roots_changed();
+                }
+                let (gate, visit) = (
+                    self.gate.clone(),
+                    context.visit(version, Some(seat), &Exchange::new(Wishes::default())),
+                );
+                self.gate
+                    .spawn(async move { gate.notify(&visit, method, params).await });
+            }
+        }
+    }
+
+    /// An older session's own stream, for what belongs to no request.
+    pub(super) fn standalone(self: &Arc<Self>, session: &Arc<Session>) -> Option<Outputs> {
+        let (context, version) = (Context::of_session(session), session.version()?);
+        let seat = session.seat(&Object::default());
+        let wishes = Wishes {
+            capabilities: seat.audience.capabilities().clone(),
+            ..Wishes::default()
+        };
+        let exchange = Exchange::new(wishes.clone());
+        let visit = context.visit(version, Some(seat.clone()), &exchange);
+        let (gate, open) = (
+            self.gate.clone(),
+            session.open_call(&Json::NULL, &visit.back),
+        );
+        self.gate.spawn(async move {
+            listen::standalone(&gate, &visit, &seat).await;
+            drop(open);
+        });
+        let call = rounds::Call::of(&context, "", &Object::default());
+        let outputs = Responder::new(self, &context, Json::NULL, version, wishes, call, exchange)
+            .into_stream();
+        Some(
+            outputs
+                .take_until(session.ended.clone().cancelled_owned())
+                .boxed(),
+        )
+    }
+}
+
+impl Context {
+    fn visit(
+        &self,
+        version: Version,
+        seat: Option<Arc<crate::gate::Seat>>,
+        exchange: &Exchange,
+    ) -> Visit {
+        Visit {
+            caller: self.caller.clone(),
+            endpoint: self.endpoint.clone(),
+            version,
+            seat,
+            back: exchange.backchannel().clone(),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What Postern remembers of one client between requests.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::duplex::Outbox;
+use crate::exchange::{self, Backchannel, Parting};
+use crate::gate::{Endpoint, Seat};
+use crate::policy::{Caller, Limits};
+use crate::wire::{Json, Object, Reply, Version};
+
+/// An older client's HTTP session, or any client's stdio or SSE connection.
+pub struct Session {
+    pub caller: Arc<Caller>,
+    pub endpoint: Endpoint,
+    /// Where everything for the client goes, if its transport has one stream for all.
+    pub outbox: Option<Outbox>,
+    pub ended: CancellationToken,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// What `initialize` agreed on.
+    version: Option<Version>,
+    seat: Option<Arc<Seat>>,
+    last_used: Instant,
+    serial: u64,
+    /// The client's open requests. They are not keyed on its ids, which it may repeat.
+    calls: BTreeMap<u64, (Json, Backchannel)>,
+    /// Postern's open requests to the client.
+    questions: BTreeMap<u64, oneshot::Sender<Reply>>,
+}
+
+/// Keeps a request within reach of a cancellation, and its session from expiring.
+pub struct OpenCall(Arc<Session>, u64);
+
+impl Session {
+    pub fn new(caller: Arc<Caller>, endpoint: Endpoint, outbox: Option<Outbox>) -> Arc<Self> {
+        let state = State {
+            version: None,
+            seat: None,
+            last_used: Instant::now(),
+            serial: 0,
+            calls: BTreeMap::new(),
+            questions: BTreeMap::new(),
+        };
+        Arc::new(Self {
+            caller,
+            endpoint,
+            outbox,
+            ended: CancellationToken::new(),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub fn initialize(&self, version: Version, capabilities: &Object) {
+        let mut state = self.state.lock();
+        (state.version, state.seat) = (Some(version), Some(Seat::new(capabilities)));
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.state.lock().version
+    }
+
+    /// A newer client has no `initialize`, so its first request's capabilities stand in.
+    pub fn seat(&self, capabilities: &Object) -> Arc<Seat> {
+        self.state
+            .lock()
+            .seat
+            .get_or_insert_with(|| Seat::new(capabilities))
+            .clone()
+    }
+
+    pub fn open_call(self: &Arc<Self>, id: &Json, back: &Backchannel) -> OpenCall {
+        let mut state = self.state.lock();
+        state.serial += 1;
+        let serial = state.serial;
+        state.calls.insert(serial, (id.clone(), back.clone()));
+        OpenCall(self.clone(), serial)
+    }
+
+    pub fn cancel(&self, id: &Json) {
+        let id = id.canonical();
+        let state = self.state.lock();
+        let named = state
+            .calls
+            .values()
+            .filter(|(open, _)| !id.is_null() && open.canonical() == id);
+        named.for_each(|(_, back)| back.part(Parting::Cancelled));
+    }
+
+    /// An id for a request to the client, and its answer to come.
+    pub fn open_question(&self) -> (Json, oneshot::Receiver<Reply>) {
+        let (answer, answered) = oneshot::channel();
+        let mut state = self.state.lock();
+        state.questions.retain(|_, answer| !answer.is_closed());
+        state.serial += 1;
+        let serial = state.serial;
+        state.questions.insert(serial, answer);
+        (Json::of(&serial), answered)
+    }
+
+    pub fn answer_question(&self, id: &Json, reply: Reply) {
+        let serial = id.as_text().parse().ok();
+        if let Some(answer) = serial.and_then(|serial| self.state.lock().questions.remove(&serial))
+        {
+            let _ = answer.send(reply);
+        }
+    }
+
+    /// Resolves once no request is open and the last answers have had time to reach the outbox.
+    pub async fn settled(&self) {
+        let mut quiet = false;
+        while !std::mem::replace(&mut quiet, self.idle_for().is_some()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// `None` while it has a request or a stream open.
+    fn idle_for(&self) -> Option<Duration> {
+        let state = self.state.lock();
+        state.calls.is_empty().then(|| state.last_used.elapsed())
+    }
+
+    fn has_expired(&self, limits: &Limits) -> bool {
+        self.outbox.is_none()
+            && self
+                .idle_for()
+                .is_some_and(|idle| idle > limits.session_idle)
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.calls.remove(&self.1);
+        state.last_used = Instant::now();
+    }
+}
+
+/// The sessions that HTTP requests name by id.
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<String, Arc<Session>>>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("Postern has {0} sessions open, which is its limit (`limits.sessions`)")]
+pub struct TooManySessions(usize);
+
+impl Sessions {
+    /// At the limit, the same caller's longest idle session makes room. No caller can push out another's.
+    pub fn insert(
+        &self,
+        session: &Arc<Session>,
+        limits: &Limits,
+    ) -> Result<String, TooManySessions> {
+        let mut sessions = self.0.lock();
+        if sessions.len() >= limits.sessions {
+            let spare = sessions.iter().filter(|(_, open)| {
+                open.has_expired(limits) || open.outbox.is_none() && open.caller == session.caller
+            });
+            let idlest = spare
+                .filter_map(|(id, open)| Some((open.idle_for()?, id)))
+                .max();
+            let id = idlest.ok_or(TooManySessions(sessions.len()))?.1.clone();
+            sessions
+                .remove(&id)
+                .inspect(|session| session.ended.cancel());
+        }
+        let id = exchange::token();
+        sessions.insert(id.clone(), session.clone());
+        Ok(id)
+    }
+
+    /// To any other caller, or at any other endpoint, a session does not exist.
+    pub fn get(
+        &self,
+        id: &str,
+        caller: &Arc<Caller>,
+        endpoint: &Endpoint,
+        limits: &Limits,
+    ) -> Option<Arc<Session>> {
+        let session = self.0.lock().get(id).cloned()?;
+        (session.caller == *caller && session.endpoint == *endpoint && !session.has_expired(limits))
+            .then_some(session)
+    }
+
+    pub fn remove(&self, id: &str) {
+        self.0
+            .lock()
+            .remove(id)
+            .inspect(|session| session.ended.cancel());
+    }
+
+    pub fn remove_expired(&self, limits: &Limits) {
+        let mut sessions = self.0.lock();
+        sessions
+            .extract_if(|_, session| session.has_expired(limits))
+            .for_each(|(_, session)| session.ended.cancel());
+    }
+}

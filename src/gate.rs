@@ -1,0 +1,250 @@
+//! The path of one call: decide, hold, execute, record. It knows no transport and no era.
+//!
+//! [`Gate::call_tool`], in `call.rs`, is the place to start reading.
+
+mod call;
+mod desk;
+mod execute;
+mod hold;
+mod lists;
+mod menu;
+mod names;
+mod note;
+mod recheck;
+mod relay;
+mod results;
+mod shelves;
+mod upstreams;
+mod visit;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::ledger::{self, Kind, Proxy, Service};
+use crate::policy::{Caller, Limiter, NoSuchProfile, Policy, Scope};
+use crate::redact::Redact;
+use crate::{credential, upstream};
+
+pub use lists::Description;
+pub use menu::{Menu, Section};
+pub use recheck::obstacle;
+pub use visit::{Endpoint, Seat, Visit};
+
+/// How long calls in flight have to finish at shutdown. Kubernetes allows 30 s in all by default.
+const DRAIN: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Whether this process serves agents and runs what is approved, or is a passing command.
+    pub serves: bool,
+    /// The one server that it serves, if not all.
+    pub only_server: Option<String>,
+    /// The profile whose servers are started before anyone asks.
+    pub profile: Option<String>,
+    /// In place of the policy's `wait`.
+    pub wait: Option<Duration>,
+}
+
+pub struct Gate {
+    policy: Arc<ArcSwap<Policy>>,
+    options: Options,
+    ledger: Proxy,
+    upstreams: upstreams::Upstreams,
+    menus: menu::Menus,
+    desks: desk::Desks,
+    limiter: Limiter,
+    /// Rung when anything that a menu is made of changes.
+    changed: watch::Sender<()>,
+    work: TaskTracker,
+    draining: CancellationToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreachable {
+    #[error("No server is served here under that name")]
+    Server,
+    #[error(transparent)]
+    Profile(#[from] NoSuchProfile),
+}
+
+impl Unreachable {
+    pub fn is_unknown_server(&self) -> bool {
+        matches!(self, Self::Server)
+    }
+}
+
+impl Gate {
+    pub async fn open(
+        policy: Policy,
+        state_folder: &Path,
+        options: Options,
+    ) -> Result<Arc<Self>, ledger::Error> {
+        credential::preload(policy.credentials());
+        let service = Service {
+            origin: policy.source().origin(),
+            only_server: options.only_server.clone(),
+            executes: options.serves,
+        };
+        let ledger = Proxy::open(state_folder, service).await?;
+        let (policy, changed) = (
+            Arc::new(ArcSwap::from_pointee(policy)),
+            watch::Sender::default(),
+        );
+        let gate = Arc::new(Self {
+            upstreams: upstreams::Upstreams::new(&ledger, &policy, &changed).await?,
+            policy,
+            options,
+            ledger,
+            menus: menu::Menus::default(),
+            desks: desk::Desks::default(),
+            limiter: Limiter::default(),
+            changed,
+            work: TaskTracker::new(),
+            draining: CancellationToken::new(),
+        });
+        if gate.options.serves {
+            gate.take_effect();
+            gate.spawn(gate.clone().run_approved());
+            let following = gate.clone();
+            gate.spawn(async move {
+                following
+                    .draining
+                    .run_until_cancelled(following.upstreams.follow())
+                    .await
+            });
+        }
+        Ok(gate)
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.load_full()
+    }
+
+    /// Puts a new policy in force. Servers whose connection is unchanged keep their links.
+    pub fn reload(&self, policy: Policy) {
+        credential::preload(policy.credentials());
+        self.policy.store(Arc::new(policy));
+        self.take_effect();
+    }
+
+    /// Says that a new policy could not be used, and that the last good one stays in force.
+    pub fn reload_failed(&self, cause: &dyn std::fmt::Display) {
+        tracing::error!(
+            "the policy was not reloaded, and the last good one stays in force: {cause}"
+        );
+        self.note_policy("failed", Some(cause.to_string()));
+    }
+
+    fn take_effect(&self) {
+        let policy = self.policy();
+        self.note_policy("loaded", None);
+        tracing::info!(
+            version = policy.version(),
+            "policy loaded from {}",
+            policy.source()
+        );
+        for profile in policy.profiles() {
+            if let Some(until) = profile.observing(std::time::SystemTime::now()) {
+                let until = humantime::format_rfc3339_seconds(until);
+                tracing::warn!(
+                    profile = profile.name,
+                    "observing only: nothing is held or denied until {until}"
+                );
+            }
+        }
+        self.upstreams.retain(&policy);
+        let served = policy.servers().filter(|server| {
+            self.options
+                .only_server
+                .as_ref()
+                .is_none_or(|only| *only == server.name)
+        });
+        served.for_each(|server| {
+            drop(
+                self.upstreams
+                    .get(&policy, &server.name, self.options.profile.as_deref()),
+            )
+        });
+        self.changed.send_replace(());
+        self.menus.forget_unused();
+    }
+
+    fn note_policy(&self, outcome: &str, cause: Option<String>) {
+        let (policy, reason) = (self.policy(), cause.map(Redact::redact));
+        let detail = serde_json::json!({"origin": self.ledger.origin()});
+        let event = ledger::Event {
+            detail: Some(&detail),
+            kind: Kind::Policy,
+            outcome: Some(outcome),
+            policy: Some(policy.version()),
+            reason: reason.as_ref(),
+            ..Default::default()
+        };
+        self.append(&event);
+    }
+
+    fn append(&self, event: &ledger::Event) {
+        if let Err(error) = self.ledger.append(event) {
+            tracing::error!("{error}; calls are refused until it can be");
+        }
+    }
+
+    /// Whether a caller can be served at an endpoint at all, whatever step its run is in.
+    pub fn check_endpoint(&self, caller: &Caller, endpoint: &Endpoint) -> Result<(), Unreachable> {
+        let policy = self.policy.load();
+        let profile = policy.profile(caller.profile.as_deref())?;
+        let Endpoint::One(server) = endpoint else {
+            return Ok(());
+        };
+        let steps = profile
+            .into_iter()
+            .flat_map(|profile| profile.steps())
+            .map(Some);
+        let scope = |step: Option<&str>| Scope {
+            workspace: caller.workspace.clone(),
+            profile: caller.profile.clone(),
+            step: step.map(str::to_owned),
+        };
+        let reached = std::iter::once(None)
+            .chain(steps)
+            .any(|step| policy.reaches(server, &scope(step)));
+        reached.then_some(()).ok_or(Unreachable::Server)
+    }
+
+    /// Makes a named run known before its first request, so that an operator can give it a step.
+    pub async fn start_run(&self, caller: &Caller) -> Result<(), ledger::Error> {
+        self.ledger.run(caller).await.map(drop)
+    }
+
+    /// Runs work that a shutdown waits for.
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) {
+        self.work.spawn(work);
+    }
+
+    /// Fires when the shutdown begins. Whatever only waits should end then.
+    pub fn draining(&self) -> &CancellationToken {
+        &self.draining
+    }
+
+    /// Lets calls in flight finish, then ends every link and child.
+    pub async fn shut_down(&self) -> Result<(), ledger::Error> {
+        self.draining.cancel();
+        let retired = self.ledger.retire().await;
+        self.work.close();
+        if tokio::time::timeout(DRAIN, self.work.wait()).await.is_err() {
+            tracing::warn!(
+                "gave up on the calls that were still in flight after {} s",
+                DRAIN.as_secs()
+            );
+        }
+        self.upstreams.end_all();
+        upstream::hang_up().await;
+        self.ledger.close().await.and(retired)
+    }
+}

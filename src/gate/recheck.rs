@@ -1,0 +1,113 @@
+//! Whether a proposal may run today: under today's policy, with its own profile and step.
+
+use std::time::SystemTime;
+
+use super::upstreams::Stock;
+use crate::ledger::{self, Proposal};
+use crate::policy::{self, Call, Policy, Purpose, Run, Scope, Verdict, View};
+use crate::redact::Redact;
+use crate::wire::Json;
+
+/// Where a server is, as a proposal freezes it: address or command, folder, and the definition of
+/// each credential. Settings can hold secrets that were written inline, so only a digest is kept.
+pub fn target(policy: &Policy, server: &str, profile: Option<&str>) -> Option<String> {
+    let target = &policy.connection(server, profile)?.target;
+    let place = match target {
+        policy::Target::Command { program, cwd, .. } => {
+            serde_json::json!({"command": program, "cwd": cwd})
+        }
+        policy::Target::Url { url, .. } => {
+            serde_json::json!({"url": url.origin().ascii_serialization()})
+        }
+    };
+    let digest = blake3::hash(Json::of(target).as_bytes()).to_hex();
+    Some(
+        crate::wire::Object::from(place)
+            .with("digest", &Json::of(digest.as_str()))
+            .into_json()
+            .redact()
+            .to_string(),
+    )
+}
+
+/// Why a pending proposal could not run now, judged from the ledger without reaching its server.
+pub fn obstacle(
+    policy: &Policy,
+    pins: &[ledger::Pins],
+    run: &Run,
+    proposal: &Proposal,
+) -> Option<String> {
+    let stock = pins
+        .iter()
+        .find(|pins| pins.server == proposal.server)
+        .and_then(|pins| Stock::stored(pins).ok());
+    check_server(policy, proposal)
+        .err()
+        .or_else(|| check_call(policy, &stock?, run, proposal).err())
+}
+
+/// What can be checked before the server is started.
+pub(super) fn check_server(policy: &Policy, proposal: &Proposal) -> Result<(), String> {
+    let terms = &proposal.call.terms;
+    policy.reach(&proposal.server, &scope(proposal))?;
+    if target(policy, &proposal.server, terms.profile.as_deref()).as_ref() != Some(&terms.target) {
+        return Err("the server's address, command, folder or credential has changed since the call was proposed".into());
+    }
+    Ok(())
+}
+
+pub(super) fn check_call(
+    policy: &Policy,
+    stock: &Stock,
+    run: &Run,
+    proposal: &Proposal,
+) -> Result<View, String> {
+    let (frozen, terms) = (&proposal.call, &proposal.call.terms);
+    let view = policy
+        .view(
+            &proposal.server,
+            &stock.listing,
+            Some(&stock.pins),
+            &scope(proposal),
+        )
+        .ok_or("the server is out of reach")?;
+    let run = &Run {
+        step: terms.step.clone(),
+        ..run.clone()
+    };
+    let call = Call {
+        arguments: &frozen.arguments,
+        caller: &terms.caller,
+        run,
+        now: SystemTime::now(),
+        purpose: Purpose::Execute,
+    };
+    let decision = view.decide(&proposal.tool, &call);
+    if decision.verdict >= Verdict::Deny {
+        return Err(format!(
+            "the policy no longer allows the call ({})",
+            decision.reason()
+        ));
+    }
+    if view.tool(&proposal.tool).is_none_or(|tool| {
+        policy::fingerprint(&tool.live) != policy::fingerprint(&frozen.definition)
+    }) {
+        return Err("the tool's definition has changed since the call was proposed".into());
+    }
+    if decision.verdict == Verdict::Hold && decision.approvals > terms.approvals_needed {
+        return Err(format!(
+            "the policy now asks for {} approvals; reject it, and have the call made again",
+            decision.approvals
+        ));
+    }
+    Ok(view)
+}
+
+fn scope(proposal: &Proposal) -> Scope {
+    let terms = &proposal.call.terms;
+    Scope {
+        workspace: terms.caller.workspace.clone(),
+        profile: terms.profile.clone(),
+        step: terms.step.clone(),
+    }
+}

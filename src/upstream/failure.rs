@@ -1,0 +1,58 @@
+//! Why a request got no answer, and whether the server may have acted on it.
+
+use std::fmt::Display;
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{cause}")]
+pub struct Failure {
+    pub(super) kind: Kind,
+    cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// No connection, no credential, or turned away at the door.
+    NotActed,
+    /// Turned away with 401 or 403.
+    Unauthorised,
+    /// The server no longer knows the session, so it did not act.
+    SessionExpired,
+    /// A 4xx that is no answer. It suggests another era or transport, and proves nothing.
+    Rejected,
+    Unknown,
+}
+
+impl Failure {
+    pub(super) fn new(kind: Kind, cause: impl Display) -> Self {
+        Self {
+            kind,
+            cause: cause.to_string(),
+        }
+    }
+
+    pub fn not_acted(cause: impl Display) -> Self {
+        Self::new(Kind::NotActed, cause)
+    }
+
+    pub fn unknown(cause: impl Display) -> Self {
+        Self::new(Kind::Unknown, cause)
+    }
+
+    /// The same failure, met before any call could be sent.
+    pub(super) fn while_opening(self) -> Self {
+        let kind = if self.is_unauthorised() {
+            self.kind
+        } else {
+            Kind::NotActed
+        };
+        Self { kind, ..self }
+    }
+
+    pub fn is_unauthorised(&self) -> bool {
+        self.kind == Kind::Unauthorised
+    }
+
+    pub fn may_have_acted(&self) -> bool {
+        matches!(self.kind, Kind::Rejected | Kind::Unknown)
+    }
+}

@@ -1,0 +1,77 @@
+//! Moves frames to a server, and hands what comes back to the inbox.
+
+mod endpoint;
+mod sse;
+mod stdio;
+mod streamable;
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+
+use super::Failure;
+use super::inbox::Inbox;
+use crate::policy::{self, Target};
+use crate::wire::Json;
+
+pub struct Delivery {
+    pub frame: Json,
+    /// The id of the request that this is, if it is one.
+    pub id: Option<u64>,
+    /// Sent where the transport has headers.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Delivery {
+    pub fn plain(frame: Json) -> Self {
+        Self {
+            frame,
+            id: None,
+            headers: Vec::new(),
+        }
+    }
+}
+
+/// Dropping it ends the child, the session or the stream.
+pub enum Transport {
+    Stdio(stdio::Stdio),
+    Streamable(streamable::Streamable),
+    Sse(sse::Sse),
+}
+
+impl Transport {
+    pub async fn open(inbox: &Arc<Inbox>, over: policy::Transport) -> Result<Arc<Self>, Failure> {
+        let transport = Arc::new(match (&inbox.site.connection.target, over) {
+            (
+                Target::Command {
+                    program, args, cwd, ..
+                },
+                _,
+            ) => Self::Stdio(stdio::Stdio::start(inbox, program, args, cwd).await?),
+            (Target::Url { url, .. }, policy::Transport::Http) => {
+                Self::Streamable(streamable::Streamable::new(inbox, url)?)
+            }
+            (Target::Url { url, .. }, policy::Transport::Sse) => {
+                Self::Sse(sse::Sse::connect(inbox, url).await?)
+            }
+        });
+        inbox.reply_through(&transport);
+        Ok(transport)
+    }
+
+    /// Sends a frame. A request's answer reaches the inbox during this call or after it.
+    pub async fn deliver(&self, delivery: Delivery) -> Result<(), Failure> {
+        match self {
+            Self::Stdio(stdio) => stdio.deliver(delivery.frame).await,
+            Self::Streamable(http) => http.deliver(delivery).await,
+            Self::Sse(sse) => Box::pin(sse.deliver(delivery.frame)).await,
+        }
+    }
+
+    pub fn as_streamable(&self) -> Option<&streamable::Streamable> {
+        match self {
+            Self::Streamable(http) => Some(http),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! One URL of a server: the only place where a request gets its credential.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HOST, LOCATION};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use url::{Position, Url};
+
+use crate::redact::Redact;
+use crate::system::http::causes;
+use crate::upstream::Failure;
+use crate::upstream::failure::Kind;
+use crate::upstream::site::Site;
+use crate::wire::{MAX_FRAME, sse};
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+pub const EVENT_STREAM: HeaderValue = HeaderValue::from_static("text/event-stream");
+
+const MAX_REDIRECTS: usize = 5;
+
+pub struct Endpoint {
+    site: Arc<Site>,
+    host: HeaderValue,
+    /// Moves with a redirect, so that later requests skip it.
+    uri: Mutex<Uri>,
+}
+
+impl Endpoint {
+    pub fn new(site: &Arc<Site>, url: &Url) -> Result<Self, Failure> {
+        let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
+            .map_err(Failure::not_acted)?;
+        let uri = url[..Position::AfterQuery]
+            .parse()
+            .map_err(Failure::not_acted)?;
+        Ok(Self {
+            site: site.clone(),
+            host,
+            uri: Mutex::new(uri),
+        })
+    }
+
+    /// Resolves a reference that the server gave. The credential is for this origin alone.
+    pub fn resolve(&self, reference: &[u8]) -> Result<Self, Failure> {
+        let here = Url::parse(&self.uri.lock().to_string()).map_err(Failure::not_acted)?;
+        let there = here
+            .join(String::from_utf8_lossy(reference).trim())
+            .map_err(Failure::not_acted)?;
+        if there.origin() != here.origin() {
+            let origin = there.origin().ascii_serialization();
+            return Err(Failure::not_acted(format_args!(
+                "it redirects to another origin, {origin}, which is not followed"
+            )));
+        }
+        Self::new(&self.site, &there)
+    }
+
+    /// `headers` is called for each attempt, which saves a copy when there is no redirect.
+    pub async fn send(
+        &self,
+        method: Method,
+        headers: impl Fn() -> HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, Failure> {
+        for _ in 0..MAX_REDIRECTS {
+            let configured = self
+                .site
+                .settings
+                .headers()
+                .await
+                .map_err(Failure::not_acted)?;
+            let mut request = Request::new(Full::new(body.clone()));
+            *request.method_mut() = method.clone();
+            *request.uri_mut() = self.uri.lock().clone();
+            *request.headers_mut() = headers();
+            request.headers_mut().insert(HOST, self.host.clone());
+            for (name, value) in configured.iter() {
+                request.headers_mut().insert(name, value.clone());
+            }
+            let response = self.site.client.send(request).await.map_err(|error| {
+                Failure::new(
+                    if error.not_sent() {
+                        Kind::NotActed
+                    } else {
+                        Kind::Unknown
+                    },
+                    error,
+                )
+            })?;
+            match (response.status().as_u16(), response.headers().get(LOCATION)) {
+                (307 | 308, Some(location)) => {
+                    let moved = self.resolve(location.as_bytes())?;
+                    *self.uri.lock() = moved.uri.into_inner();
+                }
+                (401, _) => {
+                    self.site.settings.invalidate();
+                    return Ok(response);
+                }
+                _ => return Ok(response),
+            }
+        }
+        Err(Failure::not_acted("it redirects without end"))
+    }
+}
+
+pub fn is_event_stream(response: &Response<Incoming>) -> bool {
+    let kind = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .map_or(&[][..], HeaderValue::as_bytes);
+    let wanted = b"text/event-stream";
+    response.status().is_success()
+        && kind
+            .get(..wanted.len())
+            .is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+}
+
+pub async fn whole_body(response: Response<Incoming>) -> Result<Bytes, Failure> {
+    let body = Limited::new(response.into_body(), MAX_FRAME)
+        .collect()
+        .await;
+    let unreadable = |error: Box<dyn std::error::Error + Send + Sync>| {
+        Failure::unknown(format_args!(
+            "its answer could not be read whole: {}",
+            causes(&*error)
+        ))
+    };
+    Ok(body.map_err(unreadable)?.to_bytes())
+}
+
+/// What an HTTP status that carries no answer says about the request.
+pub fn failure(status: StatusCode, body: &[u8]) -> Failure {
+    let kind = match status.as_u16() {
+        401 | 403 => Kind::Unauthorised,
+        429 => Kind::NotActed,
+        400..500 => Kind::Rejected,
+        _ => Kind::Unknown,
+    };
+    Failure::new(
+        kind,
+        format!("it answered HTTP {status} {}", excerpt(body)).trim_end(),
+    )
+}
+
+/// The start of some text from a server. It is redacted first, as a cut could split a secret.
+pub fn excerpt(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes)
+        .into_owned()
+        .redact()
+        .trim()
+        .chars()
+        .take(300)
+        .collect()
+}
+
+/// The events of one response.
+pub struct Events {
+    pub body: Incoming,
+    pub decoder: sse::Decoder,
+}
+
+impl Events {
+    pub fn of(response: Response<Incoming>) -> Self {
+        Self {
+            body: response.into_body(),
+            decoder: sse::Decoder::default(),
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<sse::Event, Failure> {
+        loop {
+            if let Some(event) = self.decoder.next_event().map_err(Failure::unknown)? {
+                return Ok(event);
+            }
+            match self.body.frame().await {
+                Some(Ok(frame)) => self.decoder.feed(frame.into_data().unwrap_or_default()),
+                Some(Err(error)) => {
+                    return Err(Failure::unknown(format_args!(
+                        "its stream broke: {}",
+                        causes(&error)
+                    )));
+                }
+                None => return Err(Failure::unknown("its stream ended before the answer")),
+            }
+        }
+    }
+}

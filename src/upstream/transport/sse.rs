@@ -1,0 +1,79 @@
+//! The HTTP+SSE transport of 2024-11-05: one stream in, and a POST for each message out.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, Method, StatusCode};
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::endpoint::{self, EVENT_STREAM, Endpoint, Events, JSON};
+use crate::upstream::Failure;
+use crate::upstream::failure::Kind;
+use crate::upstream::inbox::Inbox;
+use crate::wire::Json;
+
+pub struct Sse {
+    messages: Endpoint,
+    _reader: AbortOnDropHandle<()>,
+}
+
+impl Sse {
+    pub async fn connect(inbox: &Arc<Inbox>, url: &Url) -> Result<Self, Failure> {
+        let stream = Endpoint::new(&inbox.site, url)?;
+        let response = stream
+            .send(
+                Method::GET,
+                || HeaderMap::from_iter([(ACCEPT, EVENT_STREAM)]),
+                Bytes::new(),
+            )
+            .await?;
+        if !endpoint::is_event_stream(&response) {
+            return Err(endpoint::failure(
+                response.status(),
+                b"in place of an event stream",
+            ));
+        }
+        let mut events = Events::of(response);
+        let messages = loop {
+            let event = events.next().await?;
+            if event.name == "endpoint" {
+                break stream.resolve(&event.data)?;
+            }
+        };
+        let reader = tokio::spawn(read(events, inbox.clone()));
+        Ok(Self {
+            messages,
+            _reader: AbortOnDropHandle::new(reader),
+        })
+    }
+
+    pub async fn deliver(&self, frame: Json) -> Result<(), Failure> {
+        let headers = || HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
+        let response = self
+            .messages
+            .send(Method::POST, headers, frame.into_bytes())
+            .await?;
+        let status = response.status();
+        let body = endpoint::whole_body(response).await.unwrap_or_default();
+        match status {
+            StatusCode::NOT_FOUND => Err(Failure::new(
+                Kind::SessionExpired,
+                "its session has expired",
+            )),
+            _ if status.is_success() => Ok(()),
+            _ => Err(endpoint::failure(status, &body)),
+        }
+    }
+}
+
+async fn read(mut events: Events, inbox: Arc<Inbox>) {
+    loop {
+        match events.next().await {
+            Ok(event) if event.is_message() => drop(inbox.receive(event.data, None).await),
+            Ok(_) => {}
+            Err(failure) => return inbox.close(failure.to_string()),
+        }
+    }
+}

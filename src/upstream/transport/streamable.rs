@@ -1,0 +1,294 @@
+//! Streamable HTTP: a POST for each message, answered by JSON or by a stream.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::Delivery;
+use super::endpoint::{self, EVENT_STREAM, Endpoint, Events, JSON};
+use crate::upstream::Failure;
+use crate::upstream::failure::Kind;
+use crate::upstream::inbox::Inbox;
+use crate::upstream::link::backoff;
+use crate::wire::{Frame, Message, Version, error, routing, sse};
+
+const EITHER: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
+
+/// How often in a row a call's stream is picked up again with nothing new on it.
+const MAX_RESUMES: u32 = 5;
+/// How long to wait for what is only a courtesy: a stream's head or tail, a session's deletion.
+const COURTESY: Duration = Duration::from_secs(1);
+
+pub struct Streamable {
+    session: Arc<Session>,
+    /// The reader of the server's own stream, and a signal that it has been tried once.
+    standalone: OnceLock<(AbortOnDropHandle<()>, CancellationToken)>,
+}
+
+struct Session {
+    endpoint: Endpoint,
+    inbox: Arc<Inbox>,
+    id: OnceLock<HeaderValue>,
+    version: OnceLock<Version>,
+}
+
+impl Streamable {
+    pub fn new(inbox: &Arc<Inbox>, url: &Url) -> Result<Self, Failure> {
+        let endpoint = Endpoint::new(&inbox.site, url)?;
+        let session = Session {
+            endpoint,
+            inbox: inbox.clone(),
+            id: OnceLock::new(),
+            version: OnceLock::new(),
+        };
+        Ok(Self {
+            session: Arc::new(session),
+            standalone: OnceLock::new(),
+        })
+    }
+
+    /// Notes what `initialize` agreed on.
+    pub fn initialized(&self, version: Version) {
+        self.session.version.get_or_init(|| version);
+    }
+
+    /// Opens the stream on which an older server speaks unasked.
+    pub async fn listen(&self) {
+        let (_, tried) = self.standalone.get_or_init(|| {
+            let tried = CancellationToken::new();
+            let reader = tokio::spawn(self.session.clone().read_standalone(tried.clone()));
+            (AbortOnDropHandle::new(reader), tried)
+        });
+        // Some servers send a stream's head only with its first event.
+        let _ = timeout(COURTESY, tried.cancelled()).await;
+    }
+
+    pub async fn deliver(&self, delivery: Delivery) -> Result<(), Failure> {
+        let session = &self.session;
+        let headers = || {
+            let mut headers = session.headers(EITHER);
+            headers.insert(CONTENT_TYPE, JSON);
+            headers.extend(delivery.headers.iter().cloned());
+            headers
+        };
+        let response = session
+            .endpoint
+            .send(Method::POST, headers, delivery.frame.clone().into_bytes())
+            .await?;
+        let status = response.status();
+        // Only `initialize` starts a session, and it alone comes with no routing headers.
+        if let Some(id) = response.headers().get(routing::SESSION)
+            && status.is_success()
+            && delivery.headers.is_empty()
+        {
+            session
+                .id
+                .get_or_init(|| HeaderValue::from_bytes(id.as_bytes()).unwrap_or(id.clone()));
+        }
+        match delivery.id {
+            _ if !status.is_success() => session.refusal(
+                status,
+                endpoint::whole_body(response).await.unwrap_or_default(),
+                delivery.id,
+            ),
+            None => {
+                drain(response.into_body());
+                Ok(())
+            }
+            Some(id) if endpoint::is_event_stream(&response) => {
+                Box::pin(session.read_call(Events::of(response), id)).await
+            }
+            Some(id) => {
+                let body = endpoint::whole_body(response).await?;
+                let read = session.inbox.receive(body, Some(id)).await;
+                let may_follow = status == StatusCode::ACCEPTED
+                    && self
+                        .standalone
+                        .get()
+                        .is_some_and(|(reader, _)| !reader.is_finished());
+                match read {
+                    _ if may_follow || !session.inbox.is_pending(id) => Ok(()),
+                    Ok(()) => Err(Failure::unknown(
+                        "it answered another request than the one sent",
+                    )),
+                    Err(malformed) => Err(Failure::unknown(format_args!(
+                        "its answer (HTTP {status}) cannot be read: {malformed}"
+                    ))),
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Streamable {
+    fn drop(&mut self) {
+        let session = self.session.clone();
+        if session.id.get().is_some() && session.inbox.cause().is_none_or(|cause| cause != EXPIRED)
+        {
+            crate::upstream::server::farewell(async move {
+                let _ = session
+                    .endpoint
+                    .send(Method::DELETE, || session.headers(EITHER), Bytes::new())
+                    .await;
+            });
+        }
+    }
+}
+
+const EXPIRED: &str = "its session has expired";
+
+impl Session {
+    fn headers(&self, accept: HeaderValue) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(ACCEPT, accept);
+        if let Some(id) = self.id.get() {
+            headers.insert(routing::SESSION, id.clone());
+        }
+        if let Some(version) = self.version.get() {
+            headers.insert(routing::VERSION, HeaderValue::from_static(version.as_str()));
+        }
+        headers
+    }
+
+    /// Reads a status other than 2xx. From 2026-07-28 on, a 400 or a 404 can carry the answer.
+    fn refusal(&self, status: StatusCode, body: Bytes, id: Option<u64>) -> Result<(), Failure> {
+        let failure = endpoint::failure(status, &body);
+        let error = match Frame::from_server(body.clone()) {
+            Ok(Frame::One(Message::Response(to, Err(error)))) => Some((to, error)),
+            _ => None,
+        };
+        let addressed = error.as_ref().is_some_and(|(to, error)| {
+            to.as_i64().is_some()
+                || matches!(
+                    error::code(error),
+                    Some(error::UNSUPPORTED_VERSION..=error::HEADER_MISMATCH)
+                )
+        });
+        // The specification says 404; servers built on the TypeScript SDK's examples say 400.
+        let names_session =
+            || memchr::memmem::find(&body.to_ascii_lowercase(), b"session id").is_some();
+        let expired =
+            status == StatusCode::NOT_FOUND || status == StatusCode::BAD_REQUEST && names_session();
+        match (id, error) {
+            _ if expired && self.id.get().is_some() => {
+                Err(Failure::new(Kind::SessionExpired, EXPIRED))
+            }
+            (Some(id), Some((_, error))) if addressed && failure.kind == Kind::Rejected => {
+                self.inbox.settle(id, Ok(Err(error)));
+                Ok(())
+            }
+            _ => Err(failure),
+        }
+    }
+
+    /// Reads a call's stream up to its answer. A cut stream is resumed; the call is never sent again.
+    async fn read_call(&self, mut events: Events, id: u64) -> Result<(), Failure> {
+        let (mut resumes, mut resumed_from) = (0, None);
+        loop {
+            match events.next().await {
+                Ok(event) if event.is_message() => {
+                    drop(self.inbox.receive(event.data, Some(id)).await)
+                }
+                Ok(_) => {}
+                Err(failure) => {
+                    let position = events.decoder.resumed();
+                    resumes = if position.last_id == resumed_from {
+                        resumes + 1
+                    } else {
+                        1
+                    };
+                    resumed_from = position.last_id.clone();
+                    // Only the older era, which has a negotiated version, resumes streams.
+                    if resumed_from.is_none()
+                        || self.version.get().is_none()
+                        || resumes > MAX_RESUMES
+                    {
+                        return Err(failure);
+                    }
+                    sleep(position.retry.unwrap_or(backoff(resumes))).await;
+                    let response = self
+                        .get(&position)
+                        .await
+                        .ok()
+                        .filter(endpoint::is_event_stream);
+                    events = Events {
+                        body: response.ok_or(failure)?.into_body(),
+                        decoder: position,
+                    };
+                }
+            }
+            if !self.inbox.is_pending(id) {
+                drain(events.body);
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read_standalone(self: Arc<Self>, tried: CancellationToken) {
+        let mut position = sse::Decoder::default();
+        let (mut failures, mut ever_opened) = (0, false);
+        loop {
+            let response = self.get(&position).await;
+            tried.cancel();
+            match response {
+                Ok(response) if endpoint::is_event_stream(&response) => {
+                    // Whatever was announced while the stream was down has been missed.
+                    if std::mem::replace(&mut ever_opened, true) {
+                        self.inbox.site.relist.notify_one();
+                    }
+                    let mut events = Events {
+                        body: response.into_body(),
+                        decoder: position,
+                    };
+                    while let Ok(event) = events.next().await {
+                        failures = 0;
+                        if event.is_message() {
+                            let _ = self.inbox.receive(event.data, None).await;
+                        }
+                    }
+                    position = events.decoder.resumed();
+                }
+                Ok(response) if matches!(response.status().as_u16(), 400 | 404) && ever_opened => {
+                    return self.inbox.retire(EXPIRED.to_owned());
+                }
+                // A server need not offer this stream.
+                Ok(response) if matches!(response.status().as_u16(), 0..=400 | 404..=406) => return,
+                _ => {}
+            }
+            failures += 1;
+            sleep(position.retry.unwrap_or_default().max(backoff(failures))).await;
+        }
+    }
+
+    async fn get(&self, position: &sse::Decoder) -> Result<Response<Incoming>, Failure> {
+        let headers = || {
+            let mut headers = self.headers(EVENT_STREAM);
+            let last = position
+                .last_id
+                .clone()
+                .and_then(|id| HeaderValue::from_maybe_shared(id).ok());
+            headers.extend(last.map(|id| (http::HeaderName::from_static("last-event-id"), id)));
+            headers
+        };
+        self.endpoint.send(Method::GET, headers, Bytes::new()).await
+    }
+}
+
+/// Reads a body to its end, which is what returns its connection to the pool.
+fn drain(mut body: Incoming) {
+    if !matches!(body.frame().now_or_never(), Some(None)) {
+        tokio::spawn(timeout(COURTESY, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
+    }
+}
