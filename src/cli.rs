@@ -1,17 +1,21 @@
 //! The command line: one file per command.
 
+mod approve;
 mod authoring;
 mod connecting;
 mod deploying;
 mod operating;
 mod output;
 mod places;
+mod serving;
 
 use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::redact::Redact;
+use crate::system::{self, log::LevelFilter};
 use places::Places;
 
 /// A proxy between AI agents and MCP servers: reads pass, writes wait for a person, everything
@@ -21,12 +25,19 @@ use places::Places;
 struct Cli {
     #[command(flatten)]
     places: Places,
+    /// How much to log, to stderr: off, error, warn, info, debug or trace [default: info when serving, else warn]
+    #[arg(long, global = true, env = "POSTERN_LOG", value_name = "LEVEL")]
+    log: Option<LevelFilter>,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Serving(serving::Command),
+    /// Approve a proposal, wait for it to run, and print the outcome
+    Approve(approve::Args),
     #[command(flatten)]
     Operating(operating::Command),
     #[command(flatten)]
@@ -60,25 +71,43 @@ impl<E: std::error::Error> From<E> for Exit {
 type Outcome = Result<(), Exit>;
 
 pub fn main() -> ExitCode {
+    system::init();
     let (status, cause) = match dispatch(Cli::parse()) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Exit::Failed(cause)) => (1, cause),
         Err(Exit::Usage(cause)) => (2, cause),
     };
-    eprintln!("postern: {cause}");
+    eprintln!("postern: {}", output::visible_lines(&cause.redact()));
     ExitCode::from(status)
 }
 
-fn dispatch(Cli { places, command }: Cli) -> Outcome {
+fn dispatch(
+    Cli {
+        places,
+        log,
+        command,
+    }: Cli,
+) -> Outcome {
+    let serves = matches!(command, Command::Serving(_));
+    system::log::init(log.unwrap_or(if serves {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::WARN
+    }));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    runtime.block_on(async {
+    let outcome = runtime.block_on(async {
         match command {
+            Command::Serving(command) => command.run(&places).await,
+            Command::Approve(args) => approve::run(args, &places).await,
             Command::Operating(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
             Command::Connecting(command) => command.run(&places).await,
             Command::Deploying(command) => command.run(&places).await,
         }
-    })
+    });
+    // A read of standard input cannot be interrupted, so it is not waited for.
+    runtime.shutdown_background();
+    outcome
 }

@@ -3,11 +3,15 @@
 //! The library serves the `postern` binary and makes no promise of a stable API.
 //! `ARCHITECTURE.md` describes the layers.
 
+pub mod agent;
 pub mod cli;
 pub mod credential;
+pub mod exchange;
+pub mod gate;
 pub mod identity;
 pub mod ledger;
 pub mod policy;
 pub mod redact;
 pub mod system;
+pub mod upstream;
 pub mod wire;

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
+use url::Url;
+
 use super::Exit;
+use crate::policy::{Policy, Source};
 
 /// The defaults are the user's own folders, never the working directory, where an agent can write.
 #[derive(clap::Args)]
@@ -23,7 +26,39 @@ pub(super) struct Places {
     pub state: Option<PathBuf>,
 }
 
+/// One server in place of a policy file: all that it offers, under the default modes.
+#[derive(clap::Args, Default)]
+pub(super) struct SourceArgs {
+    /// Stand before this one remote server, with no policy file
+    #[arg(
+        long,
+        env = "POSTERN_URL",
+        value_name = "URL",
+        conflicts_with = "server_command"
+    )]
+    url: Option<Url>,
+    /// Stand before this one local server, with no policy file
+    #[arg(last = true, value_name = "COMMAND")]
+    server_command: Vec<String>,
+}
+
 impl Places {
+    pub fn load(&self, args: &SourceArgs) -> Result<Policy, Exit> {
+        let source = match (&args.url, &args.server_command[..]) {
+            (None, []) => Source::File(self.policy_file()?),
+            // Ignoring the file would serve more than its author meant to allow.
+            _ if self.config.is_some() => {
+                return Err(Exit::usage("give a policy file or one server, not both"));
+            }
+            (Some(url), _) => Source::Url(url.clone()),
+            (None, argv) => Source::Command {
+                argv: argv.to_vec(),
+                cwd: std::env::current_dir()?,
+            },
+        };
+        Policy::load(&source, &self.state_folder()?).map_err(Exit::usage)
+    }
+
     pub fn policy_file(&self) -> Result<PathBuf, Exit> {
         let path = match &self.config {
             Some(path) => path.clone(),

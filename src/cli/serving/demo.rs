@@ -37,7 +37,9 @@ pub async fn run(args: Args) -> Outcome {
     agent.call("delete_all_notes", json!({})).await?;
 
     chapter("3. A write is held, frozen, until a person decides.")?;
-    let held = agent.call("add_note", json!({"text": "Ship it on Friday"})).await?;
+    let held = agent
+        .call("add_note", json!({"text": "Ship it on Friday"}))
+        .await?;
     let id = held["result"]["_meta"]["postern/decision"]["proposal"].as_str();
     let id = id.ok_or_else(|| Exit::Failed("the write was not held".into()))?;
 
@@ -46,7 +48,9 @@ pub async fn run(args: Args) -> Outcome {
     if reviewer_approves().await? {
         postern.show(&["approve", id]).await?;
     } else {
-        postern.show(&["reject", id, "--reason", "Not on a Friday"]).await?;
+        postern
+            .show(&["reject", id, "--reason", "Not on a Friday"])
+            .await?;
     }
 
     chapter("5. The agent collects the outcome, and reads again.")?;
@@ -65,11 +69,18 @@ fn chapter(title: &str) -> Outcome {
 
 async fn reviewer_approves() -> Result<bool, Exit> {
     if !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
-        return output::text("\nThere is no terminal, so the demo plays the reviewer too.\n\n").map(|()| true);
+        return output::text("\nThere is no terminal, so the demo plays the reviewer too.\n\n")
+            .map(|()| true);
     }
     output::write("\nYou are the reviewer. Approve it? [y/N] ")?;
-    let answer = BufReader::new(tokio::io::stdin()).lines().next_line().await?;
-    Ok(matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes"))
+    let answer = BufReader::new(tokio::io::stdin())
+        .lines()
+        .next_line()
+        .await?;
+    Ok(matches!(
+        answer.unwrap_or_default().trim().to_lowercase().as_str(),
+        "y" | "yes"
+    ))
 }
 
 /// This binary, kept to a scratch folder.
@@ -91,7 +102,10 @@ approvals: {{wait: 0s}}   # an agent usually blocks for 45s; this one is told at
 ",
             json!(std::env::current_exe()?.to_string_lossy())
         );
-        std::fs::write(self.0.join("notes.key"), format!("sk-{}", crate::exchange::token()))?;
+        std::fs::write(
+            self.0.join("notes.key"),
+            format!("sk-{}", crate::exchange::token()),
+        )?;
         std::fs::write(self.0.join("policy.yaml"), &policy)?;
         Ok(policy)
     }
@@ -99,16 +113,26 @@ approvals: {{wait: 0s}}   # an agent usually blocks for 45s; this one is told at
     fn command(&self, args: &[&str]) -> Result<Command, Exit> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(args).env_clear().kill_on_drop(true);
-        command.env("POSTERN_CONFIG", self.0.join("policy.yaml")).env("POSTERN_STATE", self.0.join("state"));
-        command.env("POSTERN_LOG", "warn").env("POSTERN_REVIEWER", "you");
+        command
+            .env("POSTERN_CONFIG", self.0.join("policy.yaml"))
+            .env("POSTERN_STATE", self.0.join("state"));
+        command
+            .env("POSTERN_LOG", "warn")
+            .env("POSTERN_REVIEWER", "you");
         Ok(command)
     }
 
     async fn show(&self, args: &[&str]) -> Outcome {
-        output::line(format_args!("$ postern {}", shlex::try_join(args.iter().copied())?))?;
+        output::line(format_args!(
+            "$ postern {}",
+            shlex::try_join(args.iter().copied())?
+        ))?;
         match self.command(args)?.status().await? {
             status if status.success() => Ok(()),
-            status => Err(Exit::Failed(format!("`postern {}` ended with {status}", args[0]))),
+            status => Err(Exit::Failed(format!(
+                "`postern {}` ended with {status}",
+                args[0]
+            ))),
         }
     }
 }
@@ -122,29 +146,53 @@ struct Agent {
 
 impl Agent {
     async fn connect(postern: &Postern<'_>) -> Result<Self, Exit> {
-        let mut proxy = postern.command(&["stdio", "--server", "notes"])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut proxy = postern
+            .command(&["stdio", "--server", "notes"])?
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let pipes = proxy.stdin.take().zip(proxy.stdout.take());
-        let (requests, responses) = pipes.ok_or_else(|| Exit::Failed("the proxy has no pipes".into()))?;
-        let mut agent = Self { proxy, requests, responses: BufReader::new(responses).lines(), next_id: 0 };
+        let (requests, responses) =
+            pipes.ok_or_else(|| Exit::Failed("the proxy has no pipes".into()))?;
+        let mut agent = Self {
+            proxy,
+            requests,
+            responses: BufReader::new(responses).lines(),
+            next_id: 0,
+        };
         let client = json!({"name": "demo-agent", "version": "1"});
-        agent.request("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})).await?;
+        agent
+            .request(
+                "initialize",
+                json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+            )
+            .await?;
         Ok(agent)
     }
 
     async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value, Exit> {
         output::line(format_args!("  agent → {tool} {arguments}"))?;
-        let response = self.request("tools/call", json!({"name": tool, "arguments": arguments})).await?;
-        let said = response["result"]["content"][0]["text"].as_str().or(response["error"]["message"].as_str());
+        let response = self
+            .request("tools/call", json!({"name": tool, "arguments": arguments}))
+            .await?;
+        let said = response["result"]["content"][0]["text"]
+            .as_str()
+            .or(response["error"]["message"].as_str());
         output::line(format_args!("  agent ← {}", said.unwrap_or_default()))?;
         Ok(response)
     }
 
     async fn request(&mut self, method: &str, params: Value) -> Result<Value, Exit> {
         self.next_id += 1;
-        let request = json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params});
-        self.requests.write_all(format!("{request}\n").as_bytes()).await?;
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params});
+        self.requests
+            .write_all(format!("{request}\n").as_bytes())
+            .await?;
         let response = self.responses.next_line().await?;
-        Ok(serde_json::from_str(&response.ok_or_else(|| Exit::Failed("the proxy has ended".into()))?)?)
+        Ok(serde_json::from_str(&response.ok_or_else(|| {
+            Exit::Failed("the proxy has ended".into())
+        })?)?)
     }
 
     async fn leave(mut self) -> Outcome {

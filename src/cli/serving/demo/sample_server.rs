@@ -16,12 +16,15 @@ pub fn serve() -> io::Result<()> {
                 "serverInfo": {"name": "notes", "version": "1"},
             })),
             Some("tools/list") => Some(tools()),
-            Some("tools/call") => call(&mut notes, &request["params"]).map(|text| json!({"content": [{"type": "text", "text": text}]})),
+            Some("tools/call") => call(&mut notes, &request["params"])
+                .map(|text| json!({"content": [{"type": "text", "text": text}]})),
             _ => None,
         };
         let response = match result {
             Some(result) => json!({"jsonrpc": "2.0", "id": request["id"], "result": result}),
-            None => json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "Not found"}}),
+            None => {
+                json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "Not found"}})
+            }
         };
         writeln!(io::stdout(), "{response}")?;
     }
@@ -29,7 +32,8 @@ pub fn serve() -> io::Result<()> {
 }
 
 fn tools() -> Value {
-    let text = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
+    let text =
+        json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
     json!({"tools": [
         {"name": "list_notes", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}},
         {"name": "add_note", "inputSchema": text, "annotations": {"destructiveHint": false}},
@@ -39,7 +43,10 @@ fn tools() -> Value {
 
 fn call(notes: &mut Vec<String>, params: &Value) -> Option<String> {
     Some(match params["name"].as_str()? {
-        "list_notes" => format!("{notes:?} (fetched with key {})", std::env::var("API_KEY").unwrap_or_default()),
+        "list_notes" => format!(
+            "{notes:?} (fetched with key {})",
+            std::env::var("API_KEY").unwrap_or_default()
+        ),
         "add_note" => {
             notes.push(params["arguments"]["text"].as_str()?.to_owned());
             format!("Added note {}.", notes.len())
