@@ -26,5 +26,6 @@ mod reload;
 mod routing;
 mod schemas;
 mod sessions;
+mod supervision;
 mod tasks;
 mod tls;
