@@ -9,7 +9,7 @@ use crate::proxy::Proxy;
 
 /// `USER_HZ`, the unit of `/proc/PID/stat`, is 100 on every architecture that Rust supports.
 const TICK: Duration = Duration::from_millis(10);
-/// Longer than Postern lets its record wait to be indexed.
+/// A proxy that has used no CPU for this long has indexed every full batch of its record.
 const QUIET: Duration = Duration::from_millis(1200);
 
 /// User and system time of all threads, past and present.
