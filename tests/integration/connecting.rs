@@ -1,5 +1,6 @@
 //! The commands that connect a server.
 
+mod add;
 mod import;
 
 use serde_json::Value;

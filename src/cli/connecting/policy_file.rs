@@ -11,7 +11,7 @@ use super::draft::{Draft, SECRETS_FOLDER};
 use super::files::{self, cannot};
 use super::yaml;
 use crate::cli::{Exit, Outcome, Places};
-use crate::policy::{LoadError, Policy};
+use crate::policy::{Listing, LoadError, Policy, Scope, View};
 
 const EMPTY: &str = "version: 1\n\nservers: {}\n";
 
@@ -70,6 +70,13 @@ impl PolicyFile {
         }
         self.load(&with(&self.text, draft))
             .map_err(|error| format!("the policy would not load with it: {error}"))
+    }
+
+    /// The draft's tools as they are rated with no profile, rule or lock file to hide any.
+    pub fn view_alone(&self, draft: &Draft, listing: &Listing) -> Option<View> {
+        let unlocked = self.path.with_file_name(".draft.yaml");
+        let alone = Policy::load_text(&unlocked, &with(EMPTY, draft), &self.state).ok()?;
+        alone.view(&draft.name, listing, None, &Scope::default())
     }
 
     pub fn add(&mut self, draft: &Draft) -> Result<(), String> {

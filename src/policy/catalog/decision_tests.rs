@@ -203,3 +203,23 @@ fn every_condition_compiles_and_every_tool_spoken_of_has_a_risk() {
         }
     }
 }
+
+#[test]
+fn a_tool_list_earns_only_the_reads_that_an_entry_names() {
+    let text = "version: 1\nservers: {s: {command: unknown, tools: ['*']}}";
+    let policy = Policy::load_text("/none/p.yaml".as_ref(), text, "/none/state".as_ref()).unwrap();
+    let names = [
+        "create_pull_request",
+        "merge_pull_request",
+        "get_issue",
+        "get_and_reset",
+    ];
+    let tools = names.map(|name| Tool::of(Json::of(&json!({"name": name}))).unwrap());
+    let listing = Listing {
+        instructions: None,
+        tools: tools.into(),
+    };
+    let view = policy.view("s", &listing, None, &Scope::default()).unwrap();
+    let risks: Vec<_> = view.tools().map(|tool| tool.risk).collect();
+    assert_eq!(risks, [Risk::Write, Risk::Danger, Risk::Read, Risk::Write]);
+}

@@ -188,3 +188,32 @@ fn what_cannot_be_imported_changes_nothing_and_says_why() {
     }
     assert!(!sandbox.path("config/secrets/b-key").exists());
 }
+
+#[test]
+fn the_written_entry_serves_the_imported_server() {
+    let sandbox = sandbox();
+    let note = sandbox.write("work/note.txt", "hello");
+    let files = json!({"command": "mcp-server-filesystem", "args": ["."]});
+    sandbox.write(
+        "work/.mcp.json",
+        json!({"mcpServers": {"files": files}}).to_string(),
+    );
+    import(&sandbox, "work/.mcp.json", &["--write"]).success();
+
+    let entry = &jsonc(&sandbox.read("work/.mcp.json"))["mcpServers"]["postern"];
+    let mut command = sandbox.program(entry["command"].as_str().unwrap());
+    command.args(
+        entry["args"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(Value::as_str),
+    );
+    command
+        .env_remove("POSTERN_CONFIG")
+        .env_remove("POSTERN_STATE")
+        .current_dir("/");
+    let mut client = Client::stdio(&mut command).open(LEGACY);
+    let read = client.call("files__read_text_file", json!({"path": note}));
+    assert_eq!(read.text(), "hello");
+}
