@@ -31,7 +31,7 @@ fn access_risk_and_defaults_shape_the_list() {
             "",
             &["postern_wait", "read", "wipe"],
         ),
-        ("", "defaults: {write: allow}", &["read", "write"]),
+        ("", "defaults: {write: deny}", &["read"]),
         ("", "defaults: {read: deny}", &["postern_wait", "write"]),
     ];
     each(rows, |(keys, policy, listed)| {

@@ -20,6 +20,12 @@ fn last_authorization(server: &Scripted) -> Value {
     server.received("tools/call").pop().unwrap().headers["authorization"].clone()
 }
 
+/// Scripts the server directly, since a call whose arguments hold a secret is refused.
+fn echo(rig: &mut Rig, steps: Value) -> Message {
+    rig.server.script(json!({"on": {"tools/call": steps}}));
+    rig.client.call("read", json!({}))
+}
+
 #[test]
 fn every_source_is_injected_and_never_comes_back() {
     let header = "headers: {X-Key: {credential: key, prefix: \"Token \"}}";
@@ -77,18 +83,34 @@ fn an_echo_is_redacted_wherever_and_however_it_is_written() {
         json!({"method": "notifications/message", "params": {"level": "error", "data": SECRET}});
 
     rig.client.request("tools/list", json!({}));
-    rig.play(json!([{"send": log}, says(SECRET)]));
-    rig.play(json!([{"result": {"content": [], "structuredContent": {SECRET: [SECRET]}}}]));
-    rig.play(
+    let echoes = [
+        json!([{"send": log}, says(SECRET)]),
+        json!([{"result": {"content": [], "structuredContent": {SECRET: [SECRET]}}}]),
         json!([{"raw": format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":{{"x":"{escaped}"}}}}"#)}]),
-    );
-    rig.play(json!([{"status": 500, "raw": SECRET}])).failure();
+    ];
+    for steps in echoes {
+        assert_contains(&echo(&mut rig, steps).raw, "REDACTED");
+    }
+    echo(&mut rig, json!([{"status": 500, "raw": SECRET}])).failure();
 
     rig.client.expect("notifications/message");
     for message in &rig.client.heard {
         assert_lacks(&message.to_string(), SECRET);
     }
     assert_lacks(&rig.postern.stop(), SECRET);
+    assert!(!rig.sandbox.stored().contains(SECRET));
+}
+
+#[test]
+fn a_call_that_carries_a_secret_is_neither_sent_nor_kept() {
+    let mut rig = with_credential(Over::Http, "credential: key", "{env: KEY}").start();
+    for tool in ["read", "write"] {
+        assert_lacks(
+            &rig.client.call(tool, json!({"note": SECRET})).refusal(),
+            SECRET,
+        );
+    }
+    assert!(rig.server.called().is_empty());
     assert!(!rig.sandbox.stored().contains(SECRET));
 }
 
@@ -137,8 +159,7 @@ fn a_rotated_file_is_used_and_the_old_value_stays_redacted() {
             format!("{:?}", rig.server.log()).contains(ROTATED)
         });
         assert_lacks(
-            &rig.play(json!([says(&format!("{SECRET} {ROTATED}"))]))
-                .text(),
+            &echo(&mut rig, json!([says(&format!("{SECRET} {ROTATED}"))])).text(),
             "marker",
         );
     });

@@ -88,7 +88,7 @@ fn unknown_fields_and_exact_numbers_reach_the_client() {
         r#"{{"name":"read","inputSchema":{{"type":"object"}},"annotations":{{"readOnlyHint":true}},"x-new":{NUMBERS}}}"#
     );
     let members = format!(
-        r#""content":[{{"type":"text","text":"\u00e9\/","x-new":{NUMBERS}}}],"x-too": {NUMBERS}"#
+        r#""content":[{{"type":"text","text":"\u00e9\/", "x-new": {NUMBERS}}}],"x-too":{NUMBERS}"#
     );
     let list = json!([{"raw": format!("{HEAD}\"result\":{{\"tools\":[{tool}]}}}}\n")}]);
     let steps = json!([{"raw": format!("{HEAD}\"result\":{{{members}}}}}\n")}]);
@@ -175,7 +175,7 @@ fn an_answer_that_cannot_be_parsed_is_never_relayed() {
     let answers = [
         format!(r#"{HEAD}"result":{{"smuggled":1}}"#),
         format!(r#"{HEAD}"result":{{"smuggled":tru}}}}"#),
-        format!(r#"{HEAD}"result":{{}},"result":{{"smuggled":1}}}}"#),
+        format!(r#"{HEAD}"result":{{}}}}{HEAD}"result":{{"smuggled":1}}}}"#),
         r#"{"jsonrpc":"2.0","id":"another","result":{"smuggled":1}}"#.to_owned(),
     ];
     each(answers, |raw| {

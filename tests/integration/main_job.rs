@@ -41,8 +41,10 @@ fn read_hold_approve_reload(sandbox: &Sandbox, client: &mut Client) {
     assert_contains(&client.finish(write).text(), "Successfully wrote");
 
     sandbox.edit_policy(", write_file", "");
-    client.expect("notifications/tools/list_changed");
-    assert_eq!(client.tools(), ["read_text_file"]);
+    until("the tool to go", || {
+        client.expect("notifications/tools/list_changed");
+        client.tools() == ["read_text_file"]
+    });
     assert_eq!(client.call("write_file", arguments).error_code(), -32602);
 }
 

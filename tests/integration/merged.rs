@@ -131,10 +131,11 @@ fn awkward_names_become_stable_ones_that_every_client_accepts() {
 #[test]
 fn a_clash_is_reported_and_no_name_is_listed_twice() {
     let sandbox = Sandbox::new();
+    let write = json!({"name": "write", "inputSchema": {"type": "object"}});
     let [a, b] = ["only_a", "postern_wait"].map(|own| {
         Scripted::http(
             &sandbox,
-            json!({"tools": [read_tool("shared"), read_tool(own)]}),
+            json!({"tools": [read_tool("shared"), read_tool(own), write]}),
         )
     });
     let entry = |server: &Scripted| format!("{{{}, tools: ['*'], prefix: ''}}", server.address);

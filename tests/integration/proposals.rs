@@ -104,11 +104,15 @@ fn an_identical_call_joins_and_a_different_one_does_not() {
 
     rig.sandbox
         .edit_policy("approvals:", "defaults: {write: allow}\napprovals:");
+    let mut others = 0..;
     until("writes to be allowed", || {
-        rig.client.tools() == ["read", "write"]
+        rig.client
+            .call("write", json!({"other": others.next()}))
+            .decision()
+            .is_null()
     });
     assert_eq!(rig.propose(reordered), id);
-    assert!(rig.server.called().is_empty());
+    assert_eq!(rig.server.called().len(), 1);
 }
 
 #[test]
@@ -212,7 +216,7 @@ fn a_caller_cannot_fill_the_queue() {
     rig.propose(json!({"n": 2}));
     assert_contains(
         &rig.client.call("write", json!({"n": 3})).refusal(),
-        "pending",
+        "limit",
     );
     assert_eq!(rig.propose(json!({"n": 1})), first);
     assert_eq!(rig.sandbox.proposals().len(), 2);

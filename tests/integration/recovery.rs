@@ -16,7 +16,7 @@ fn a_write_whose_answer_is_lost_is_not_sent_again() {
         for round in 1..=2 {
             let lost = rig.client.call("write", json!({"steps": [{"drop": true}]}));
             assert_contains(&lost.failure(), "may have");
-            assert_eq!(rig.client.tools(), ["read", "write"]);
+            assert!(rig.client.tools().contains(&"write".into()));
             wait_until_served(&mut rig);
             assert_eq!(
                 rig.server

@@ -94,20 +94,24 @@ fn forward_proxy(target: String) -> (String, Arc<AtomicUsize>) {
 
 #[test]
 fn the_proxy_variables_are_obeyed() {
-    each(
-        [("other.example", true), ("127.0.0.1", false)],
-        |(exempt, tunnelled)| {
-            let (mut sandbox, authority) = (Sandbox::new(), Authority::new());
-            sandbox.write("config/ca.pem", authority.pem());
-            let server = Scripted::https(&sandbox, &authority.issue("127.0.0.1"), None);
-            let (proxy, tunnels) = forward_proxy(server.origin.replace("https://", ""));
-            sandbox.set_env("HTTPS_PROXY", &proxy);
-            sandbox.set_env("NO_PROXY", exempt);
+    // Loopback is never proxied. 0.0.0.0 is not loopback by name, yet reaches the same server.
+    let rows = [
+        ("0.0.0.0", "other.example", true),
+        ("0.0.0.0", "0.0.0.0", false),
+        ("127.0.0.1", "", false),
+    ];
+    each(rows, |(host, exempt, tunnelled)| {
+        let (mut sandbox, authority) = (Sandbox::new(), Authority::new());
+        sandbox.write("config/ca.pem", authority.pem());
+        let mut server = Scripted::https(&sandbox, &authority.issue(host), None);
+        server.address = server.address.replace("127.0.0.1", host);
+        let (proxy, tunnels) = forward_proxy(server.origin.replace("https://127.0.0.1", host));
+        sandbox.set_env("HTTPS_PROXY", &proxy);
+        sandbox.set_env("NO_PROXY", exempt);
 
-            read_through(&sandbox, &server, "ca: ca.pem").text();
-            assert_eq!(tunnels.load(Ordering::SeqCst) > 0, tunnelled);
-        },
-    );
+        read_through(&sandbox, &server, "ca: ca.pem").text();
+        assert_eq!(tunnels.load(Ordering::SeqCst) > 0, tunnelled);
+    });
 }
 
 #[test]
