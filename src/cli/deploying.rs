@@ -1,12 +1,15 @@
 //! Commands that help to deploy Postern.
 
 mod caller_token;
+mod doctor;
 mod probe;
 
 use super::{Outcome, Places};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// Look for ways round the proxy, on this host or in Kubernetes manifests
+    Doctor(doctor::Doctor),
     /// Make a static token for a caller, and the lines that admit it in a policy
     CallerToken(caller_token::CallerToken),
     /// Exit 0 if the Postern on this host answers its probe, for images with no shell
@@ -14,8 +17,9 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, _places: &Places) -> Outcome {
+    pub(super) async fn run(self, places: &Places) -> Outcome {
         match self {
+            Self::Doctor(command) => command.run(places).await,
             Self::CallerToken(command) => command.run(),
             Self::Probe(command) => command.run().await,
         }
