@@ -20,7 +20,7 @@ pub use run::Run;
 pub use waiter::Waiter;
 
 use super::record::Journal;
-use super::store::Store;
+use super::store::{Steering, Store};
 use super::{Event, Result};
 
 /// Which approved calls a process can run.
@@ -53,6 +53,7 @@ struct Shared {
     departure: Notify,
     /// The revision that the runs and waiters have caught up with.
     revision: tokio::sync::Mutex<i64>,
+    steering: Steering,
     pins_changed: watch::Sender<()>,
     /// Notified when there may be a new approval to hand out.
     approval: Notify,
@@ -65,6 +66,7 @@ impl Proxy {
     pub async fn open(folder: &Path, service: Service) -> Result<Self> {
         let store = Store::open(folder).await?;
         let listener = store.listen()?;
+        let steering = store.steering()?;
         store.index().await?;
 
         let mut change = store.change().await?;
@@ -93,6 +95,7 @@ impl Proxy {
             waiting: Mutex::default(),
             departure: Notify::new(),
             revision: revision.into(),
+            steering,
             pins_changed: watch::Sender::new(()),
             approval: Notify::new(),
             handed_out: tokio::sync::Mutex::default(),
@@ -146,10 +149,10 @@ impl Proxy {
         change.commit().await
     }
 
-    /// Makes the record durable and closes the database. Nothing answered is lost without it.
+    /// Syncs and indexes the record, and closes the database. Nothing answered is lost without it.
     pub async fn close(&self) -> Result<()> {
         self._background.abort();
-        let synced = self.sync().await;
+        let synced = self.sync().await.and(self.store().index().await);
         self.store().close().await;
         synced
     }

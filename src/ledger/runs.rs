@@ -140,6 +140,7 @@ pub(super) async fn announce(change: &mut Change<'_>, run: &str, event: Event<'_
         .bind(change.revision)
         .fetch_optional(change.sql());
     let caller: String = caller.await?.ok_or_else(|| unknown(run))?;
+    change.steers = true;
     change.note(&Event {
         caller: Some(&caller),
         run: Some(run),

@@ -12,7 +12,7 @@ use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool, ConnectOptions, Executor};
 
-pub(super) use bell::Listener;
+pub(super) use bell::{Listener, Steering};
 pub(super) use change::Change;
 pub(super) use folder::Folder;
 

@@ -234,6 +234,7 @@ async fn note_stop(
         detail: Some(&detail),
         ..Event::default()
     };
+    change.steers = true;
     match &stop.run {
         Some(run) => runs::announce(change, run, event).await?,
         None => change.note(&event),

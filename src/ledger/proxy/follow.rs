@@ -68,21 +68,29 @@ impl Shared {
 
     pub(super) async fn catch_up(&self) -> Result<()> {
         let mut known = self.revision.lock().await;
+        let mark = self.steering.mark()?;
+        *known = self.changes_since(*known).await?;
+        self.steering.caught_up(mark);
+        Ok(())
+    }
+
+    /// Passes on what has changed, and returns the revision that it has reached.
+    async fn changes_since(&self, known: i64) -> Result<i64> {
         let sql = &mut *self.store.read().await?;
         let origin = &self.service.origin;
         let (latest, stops, pins): (i64, i64, i64) = sqlx::query_as(
             "SELECT revision, (SELECT COUNT(*) FROM stops WHERE revision > $1),
              (SELECT COUNT(*) FROM pins WHERE revision > $1 AND origin = $2) FROM ledger",
         )
-        .bind(*known)
+        .bind(known)
         .bind(origin)
         .fetch_one(&mut *sql)
         .await?;
-        if latest == *known {
-            return Ok(());
+        if latest == known {
+            return Ok(latest);
         }
 
-        let changed = sqlx::query_scalar("SELECT id FROM runs WHERE revision > $1").bind(*known);
+        let changed = sqlx::query_scalar("SELECT id FROM runs WHERE revision > $1").bind(known);
         let changed: Vec<String> = changed.fetch_all(&mut *sql).await?;
         let stale = match stops {
             0 => self.runs.lock().among(&changed),
@@ -96,7 +104,7 @@ impl Shared {
             "SELECT id, run, tool, joinable_until, under_way FROM proposals
              WHERE revision > $1 AND origin = $2",
         )
-        .bind(*known)
+        .bind(known)
         .bind(origin)
         .fetch_all(sql)
         .await?;
@@ -112,7 +120,6 @@ impl Shared {
         if pins > 0 {
             self.pins_changed.send_replace(());
         }
-        *known = latest;
-        Ok(())
+        Ok(latest)
     }
 }

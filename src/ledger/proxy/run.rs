@@ -112,9 +112,13 @@ impl Runs {
 impl Proxy {
     /// The run that the caller names, or else its unnamed run; either is started if need be.
     ///
-    /// Ask for each request: that keeps the run from going idle, and finds the next one after it has
-    /// ended. It is one look-up in memory, except once a minute for each caller.
+    /// Ask for each request. That keeps the run from going idle, finds the next one after it has
+    /// ended, and ensures that it shows every stop, step, grant, block and label made before now. It
+    /// makes a query only after one of those, and once a minute for each caller.
     pub async fn run(&self, caller: &Caller) -> Result<Arc<Run>> {
+        if self.shared.steering.has_news()? {
+            Box::pin(self.refresh()).await?;
+        }
         let known = self.shared.runs.lock().of(caller);
         match known {
             Some(run) => Ok(run),

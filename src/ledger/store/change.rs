@@ -12,6 +12,8 @@ use crate::ledger::{Event, Result, Time};
 pub(in crate::ledger) struct Change<'a> {
     pub revision: i64,
     pub now: Time,
+    /// Set if no call may be decided in ignorance of it, once it has committed.
+    pub steers: bool,
     transaction: Transaction<'static, Any>,
     store: &'a Store,
     events: i64,
@@ -34,6 +36,7 @@ impl Store {
         Ok(Change {
             revision,
             now: Time::now(),
+            steers: false,
             transaction,
             store: self,
             events,
@@ -71,7 +74,7 @@ impl Change<'_> {
             self.index().await?;
         }
         self.transaction.commit().await?;
-        self.store.ring();
+        self.store.ring(self.steers.then_some(self.revision));
         Ok(())
     }
 

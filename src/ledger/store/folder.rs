@@ -61,7 +61,7 @@ impl Folder {
             private_folder(&self.journals())?;
             private_folder(&self.0.join("live"))?;
             if !self.bell().try_exists()? {
-                io::Write::write_all(&mut Self::create(&self.bell())?, b"\n")?;
+                io::Write::write_all(&mut Self::create(&self.bell())?, &[0])?;
             }
             Ok(())
         })

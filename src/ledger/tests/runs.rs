@@ -80,6 +80,27 @@ async fn callers_never_share_a_run_but_a_stop_halts_all_of_one_name() {
 }
 
 #[tokio::test]
+async fn no_request_that_follows_a_stop_misses_it() {
+    let scene = Scene::new().await;
+    let stops = async || {
+        scene
+            .proxy
+            .run(&caller("ada"))
+            .await
+            .unwrap()
+            .state()
+            .stops
+            .len()
+    };
+    for _ in 0..5 {
+        let stop = scene.operator.stop(None, None, None, "rita").await.unwrap();
+        assert_eq!(stops().await, 1);
+        scene.operator.lift_stop(&stop.id, "rita").await.unwrap();
+        assert_eq!(stops().await, 0);
+    }
+}
+
+#[tokio::test]
 async fn steps_and_labels_reach_other_processes_and_end_with_the_run() {
     let scene = Scene::new().await;
     let job = named("ada", "job");
