@@ -1,6 +1,5 @@
 //! The command line: one file per command.
 
-mod approve;
 mod authoring;
 mod connecting;
 mod deploying;
@@ -36,8 +35,6 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Serving(serving::Command),
-    /// Approve a proposal, wait for it to run, and print the outcome
-    Approve(approve::Args),
     #[command(flatten)]
     Operating(operating::Command),
     #[command(flatten)]
@@ -100,7 +97,6 @@ fn dispatch(
     let outcome = runtime.block_on(async {
         match command {
             Command::Serving(command) => command.run(&places).await,
-            Command::Approve(args) => approve::run(args, &places).await,
             Command::Operating(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
             Command::Connecting(command) => command.run(&places).await,

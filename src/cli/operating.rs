@@ -1,10 +1,12 @@
 //! Commands that work on the ledger: the queue, runs and the record.
 
+mod approve;
 mod audit;
 mod blocks;
 mod environments;
 mod export;
 mod grant;
+mod outlook;
 mod proposals;
 mod reject;
 mod runs;
@@ -24,6 +26,8 @@ pub(super) enum Command {
     Proposals(proposals::Proposals),
     /// Show one proposal in full
     Show(show::Show),
+    /// Approve a proposal, wait for it to run, and print the outcome
+    Approve(approve::Approve),
     /// Turn a proposal down; the agent is told why
     Reject(reject::Reject),
     /// Take a proposal's change as a patch or SQL file, instead of running it
@@ -48,8 +52,9 @@ impl Command {
     pub(super) async fn run(self, places: &Places) -> Outcome {
         let ledger = &open(places).await?;
         let outcome = match self {
-            Self::Proposals(command) => command.run(ledger).await,
-            Self::Show(command) => command.run(ledger).await,
+            Self::Proposals(command) => command.run(ledger, places).await,
+            Self::Show(command) => command.run(ledger, places).await,
+            Self::Approve(command) => command.run(ledger, places).await,
             Self::Reject(command) => command.run(ledger).await,
             Self::Export(command) => command.run(ledger).await,
             Self::Runs(command) => command.run(ledger).await,

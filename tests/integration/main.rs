@@ -26,6 +26,7 @@ mod reload;
 mod routing;
 mod schemas;
 mod sessions;
+mod steering;
 mod supervision;
 mod tasks;
 mod tls;

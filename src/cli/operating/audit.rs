@@ -156,37 +156,59 @@ fn row(entry: &Entry) -> [String; 8] {
         .members()
         .filter(|(_, value)| !value.is_null())
         .collect();
-    let text = |key: &&str| {
-        let (_, value) = members.iter().find(|(name, _)| name == key)?;
-        Some(
-            value
-                .as_str()
-                .unwrap_or(value.as_text().into())
-                .into_owned(),
-        )
+    let member = |key: &str| {
+        members
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     };
+    let text = |key: &&str| member(key).map(plain);
     let first = |keys: &[&str]| keys.iter().find_map(text).unwrap_or_default();
     let all = |keys: &[&str], between| Vec::from_iter(keys.iter().filter_map(text)).join(between);
-    let time = first(&["time"]);
+    let more = |key| {
+        member("detail")
+            .and_then(|detail| detail.get(key))
+            .as_ref()
+            .map_or(String::new(), plain)
+    };
+
+    let (time, kind) = (first(&["time"]), first(&["kind"]));
+    let detail = match kind.as_str() {
+        "policy" => format!("version {:.12}  {}", first(&["policy"]), first(&["reason"])),
+        "pin" => format!("digest {:.12}  {}", more("digest"), more("tools")),
+        "proposal" => all(&["proposal", "reason"], "  "),
+        "grant" => format!("{}  {}", first(&["grant"]), more("tools")),
+        "block" => format!("{} on {}", more("block"), more("environment")),
+        "stop" => format!("{}  {}", more("stop"), first(&["reason"])),
+        "run" => more("labels"),
+        "step" => first(&["step"]),
+        _ => first(&["arguments", "reason"]),
+    };
     [
         entry.seq.to_string(),
         time.split_once('.')
             .map_or(String::new(), |(seconds, _)| format!("{seconds}Z")),
-        first(&["kind"]),
+        kind,
         first(&["reviewer", "caller"]),
         first(&["run"]),
         excerpt(&all(&["server", "tool", "method"], "/")),
         all(&["mode", "outcome"], ", "),
-        excerpt(&first(&[
-            "arguments",
-            "proposal",
-            "grant",
-            "step",
-            "reason",
-            "detail",
-            "policy",
-        ])),
+        excerpt(detail.trim_end()),
     ]
+}
+
+/// A value without its quotes or brackets.
+fn plain(value: &Json) -> String {
+    let text = |value: Json| {
+        value
+            .as_str()
+            .unwrap_or(value.as_text().into())
+            .into_owned()
+    };
+    match value.is_array() {
+        true => Vec::from_iter(value.elements().map(text)).join(", "),
+        false => text(value.clone()),
+    }
 }
 
 fn mode(word: &str) -> Result<Mode, &'static str> {

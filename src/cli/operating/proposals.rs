@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Outcome, age, excerpt};
+use super::outlook::Outlook;
+use super::{Exit, Outcome, Places, age, excerpt};
 use crate::cli::output::{self, Format};
 use crate::ledger::{Answer, Operator, Proposal, Status, Time};
 use crate::policy::{Axis, Risk};
@@ -21,14 +22,15 @@ pub(in crate::cli) struct Proposals {
 }
 
 impl Proposals {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
+    pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
+        let mut outlook = Outlook::new(ledger, places)?;
         let headings = ["id", "status", "age", "run", "tool", "arguments", "note"];
         let mut listing = self.format.listing(headings);
         let mut last = None;
         while !output::reader_left() {
             let mut page = ledger.proposals(self.status, last.as_ref(), PAGE).await?;
             for proposal in &page {
-                let shown = Shown::of(proposal, ledger).await?;
+                let shown = Shown::of(proposal, &mut outlook).await?;
                 listing.push(|| serde_json::to_string(&shown), || shown.row())?;
             }
             last = page.pop();
@@ -62,6 +64,7 @@ pub(super) struct Shown<'a> {
     created_at: Time,
     expires_at: Option<Time>,
     agent_waiting: bool,
+    obstacle: Option<String>,
     approvals: &'a [String],
     approvals_needed: u32,
     approved_until: Option<Time>,
@@ -77,7 +80,7 @@ pub(super) struct Shown<'a> {
 }
 
 impl<'a> Shown<'a> {
-    pub async fn of(proposal: &'a Proposal, ledger: &Operator) -> Result<Self, super::Exit> {
+    pub async fn of(proposal: &'a Proposal, outlook: &mut Outlook<'_>) -> Result<Self, Exit> {
         let (state, terms) = (&proposal.state, &proposal.call.terms);
         Ok(Self {
             id: &proposal.id,
@@ -98,7 +101,8 @@ impl<'a> Shown<'a> {
             digest: &proposal.digest,
             created_at: proposal.created_at,
             expires_at: state.expires_at,
-            agent_waiting: state.status.is_open() && ledger.is_awaited(proposal).await?,
+            agent_waiting: state.status.is_open() && outlook.ledger.is_awaited(proposal).await?,
+            obstacle: outlook.obstacle(proposal).await?,
             approvals: &state.approvals,
             approvals_needed: terms.approvals_needed,
             approved_until: state.approved_until,
@@ -132,6 +136,9 @@ impl<'a> Shown<'a> {
         let notes = [
             self.outcome_unknown
                 .then(|| "OUTCOME UNKNOWN: it may have run".into()),
+            self.obstacle
+                .as_ref()
+                .map(|why| format!("CANNOT RUN: {why}")),
             self.failure.clone().filter(|_| pending),
             self.is_error
                 .then(|| "the server answered with an error".into()),

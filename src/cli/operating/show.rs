@@ -1,7 +1,8 @@
 //! `postern show`.
 
+use super::outlook::Outlook;
 use super::proposals::Shown;
-use super::{Outcome, age};
+use super::{Outcome, Places, age};
 use crate::cli::output::{self, Format};
 use crate::ledger::{Answer, Operator, Proposal};
 use crate::policy::Source;
@@ -16,9 +17,9 @@ pub(in crate::cli) struct Show {
 }
 
 impl Show {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
+    pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
         let proposal = ledger.proposal(&self.id).await?;
-        let shown = Shown::of(&proposal, ledger).await?;
+        let shown = Shown::of(&proposal, &mut Outlook::new(ledger, places)?).await?;
         if self.format.json {
             return output::json(&serde_json::to_string(&shown)?);
         }

@@ -27,18 +27,17 @@ pub struct NewGrant {
 }
 
 impl NewGrant {
-    /// For more calls of a proposal's tool, in its run and step and under its policy. No
-    /// pattern matches only a name with a `*` in it, so for such a tool it covers nothing.
-    pub fn similar_to(proposal: &Proposal, count: u32) -> Self {
-        let tool = format!("{}/{}", proposal.server, proposal.tool);
-        Self {
+    /// For more calls of a tool of the proposal's server, in its run and step and under its policy.
+    /// `None` for a name with a `*`, which as a pattern would cover other tools.
+    pub fn similar_to(proposal: &Proposal, tool: &str, count: u32) -> Option<Self> {
+        (!tool.contains('*')).then(|| Self {
             run: proposal.run.clone(),
             origin: Some(proposal.origin.clone()),
             step: proposal.call.terms.step.clone(),
-            tools: Vec::from_iter((!tool.contains('*')).then_some(tool)),
+            tools: vec![format!("{}/{tool}", proposal.server)],
             when: None,
             count,
-        }
+        })
     }
 }
 
