@@ -89,3 +89,21 @@ fn two_clients_launch_stdio_at_once_on_one_new_state_folder() {
         assert_eq!(client.finish(call).text_as_json()["with"]["from"], version);
     }
 }
+
+#[test]
+fn a_client_that_does_not_read_stalls_no_other_on_the_same_child() {
+    let mut rig = Setup::new(Over::Stdio).start();
+    let log = json!({"method": "notifications/message", "params": {"level": "error", "data": "x".repeat(50_000)}});
+    let steps = json!([{"send": log, "times": 1000}, {"broadcast": {"method": "notifications/tools/list_changed"}}]);
+    let flood = rig.client.frame(
+        1,
+        "tools/call",
+        json!({"name": "read", "arguments": {"steps": steps}}),
+    );
+    rig.client.tools();
+    let lists = rig.server.received("tools/list").len();
+    let _unread = rig.client.post(&flood).send();
+
+    rig.server.wait_for("tools/list", lists + 1);
+    rig.client.call("read", json!({})).text();
+}

@@ -208,3 +208,40 @@ fn a_failed_sign_in_is_an_error_and_never_an_empty_list() {
         );
     });
 }
+
+#[test]
+fn a_secret_is_redacted_from_all_else_that_a_server_says() {
+    let opening = json!({
+        "protocolVersion": LEGACY, "capabilities": {"tools": {}, "prompts": {}, "resources": {}},
+        "serverInfo": {"name": SECRET, "version": "1"}, "instructions": SECRET,
+    });
+    let question = json!({"id": 1, "method": "elicitation/create", "params": {"message": SECRET}});
+    let script = json!({
+        "prompts": [{"name": "p", "description": SECRET}],
+        "resources": [{"uri": "notes://1", "name": SECRET}],
+        "on": {
+            "initialize": [{"result": opening}],
+            "resources/read": [{"result": {"contents": [{"uri": "notes://1", "text": SECRET}]}}],
+            "tools/call": [{"ask": question}],
+        },
+    });
+    let keys = "credential: key, prompts: ['*'], resources: ['*']";
+    let mut rig = with_credential(Over::Http, keys, "{env: KEY}")
+        .script(script)
+        .start();
+    rig.client.tools();
+    let mut client = rig
+        .another()
+        .capabilities(json!({"elicitation": {}}))
+        .open(MODERN);
+    client.request("prompts/list", json!({}));
+    client.request("resources/list", json!({}));
+    client.request("resources/read", json!({"uri": "notes://1"}));
+    client.call("read", json!({}));
+
+    for message in &client.heard {
+        assert_contains(&message.raw, "REDACTED");
+        assert_lacks(&message.raw, SECRET);
+    }
+    assert!(!rig.sandbox.stored().contains(SECRET));
+}

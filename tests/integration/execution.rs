@@ -206,3 +206,54 @@ fn a_held_call_does_not_run_once_its_tool_has_changed() {
     assert_eq!(rig.sandbox.proposal(&id)["status"], "pending");
     assert!(rig.server.called().is_empty());
 }
+
+#[test]
+fn two_policies_on_one_state_folder_each_run_their_own_calls() {
+    let mut rig = Setup::new(Over::Http).start();
+    let other = Scripted::http(&rig.sandbox, json!({}));
+    let policy = format!("version: 1\nservers: {{s: {}}}", other.entry(""));
+    let path = rig.sandbox.write("other/policy.yaml", policy);
+    let postern = rig
+        .sandbox
+        .run(&["-c", path.to_str().unwrap(), "--wait", "0s"]);
+    let ours = rig.propose(json!({}));
+    let theirs = postern
+        .connect("/mcp/s")
+        .call("write", json!({}))
+        .proposal();
+    assert_ne!(ours, theirs);
+
+    postern.stop();
+    rig.sandbox.cli(&["approve", &theirs]).success();
+    assert_eq!((rig.server.called().len(), other.called().len()), (0, 1));
+}
+
+#[test]
+fn a_call_proposed_with_no_policy_file_can_be_approved_after_its_proxy_ended() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::stdio(&sandbox, json!({}));
+    let program = repository("fixtures/scripted/stdio.mts");
+    let arguments = [
+        "--wait",
+        "0s",
+        "--",
+        "node",
+        program.to_str().unwrap(),
+        server.folder(),
+    ];
+    let mut client = sandbox.stdio(&arguments, LEGACY);
+    let id = client.call("write", json!({})).proposal();
+    client.close().exits(0);
+    sandbox.cli(&["approve", &id]).success();
+    assert_eq!(server.called(), ["write"]);
+}
+
+#[test]
+fn progress_keeps_a_long_execution_from_timing_out() {
+    let mut rig = Setup::new(Over::Http)
+        .approvals("wait: 0s, timeout: 3s")
+        .start();
+    let steps = json!([{"progress": 1, "pause": 200, "times": 20}, says("done")]);
+    let id = rig.propose(json!({"steps": steps}));
+    assert_contains(&rig.sandbox.cli(&["approve", &id]).success(), "done");
+}

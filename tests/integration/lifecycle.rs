@@ -92,3 +92,51 @@ fn a_port_in_use_is_named() {
         address,
     );
 }
+
+#[test]
+fn shutdown_lets_an_approved_call_finish() {
+    let mut rig = Setup::new(Over::Stdio).start();
+    let id = rig.propose(json!({"steps": [{"wait": "go"}, says("done")]}));
+    let mut approver = Process::spawn(&mut rig.sandbox.postern(&["approve", &id]));
+    rig.server.wait_for("tools/call", 1);
+
+    rig.postern.signal(Signal::TERM);
+    let ready = Request::get(&rig.postern.url("/readyz"));
+    until("it to stop listening", || ready.try_send().is_err());
+    rig.server.release("go");
+    assert_contains(&approver.finish().success(), "done");
+    rig.postern.finish().exits(0);
+}
+
+#[test]
+fn stdio_ends_with_its_input_and_leaves_a_held_call_pending() {
+    let rig = Setup::new(Over::Stdio).blocking().start();
+    each([LEGACY, MODERN], |version| {
+        let mut client = rig.sandbox.stdio(&["--server", "s"], version);
+        client.listen();
+        client.start_call("write", json!({"from": version}));
+        let id = rig.sandbox.pending();
+        client.close().exits(0);
+        rig.sandbox.cli(&["approve", &id]).success();
+    });
+}
+
+#[test]
+fn a_request_beyond_the_size_limit_is_refused_and_the_next_is_served() {
+    let rig = Setup::new(Over::Http).start();
+    let mut piped = rig.sandbox.stdio(&["--server", "s"], LEGACY);
+    let small = piped.frame(
+        1,
+        "tools/call",
+        json!({"name": "read", "arguments": {"text": "TEXT"}}),
+    );
+    piped.send(&small.replace("TEXT", &"x".repeat(70 << 20)));
+    assert_contains(
+        &piped
+            .take("an error", |answer| answer["error"].is_object())
+            .failure(),
+        "MiB",
+    );
+    piped.call("read", json!({})).text();
+    assert_eq!(rig.server.called(), ["read"]);
+}

@@ -240,3 +240,35 @@ fn an_agents_text_cannot_steer_the_reviewers_terminal() {
         );
     }
 }
+
+#[test]
+fn a_waiter_in_another_process_keeps_a_cancelled_proposal_and_gets_its_result() {
+    let mut rig = Setup::new(Over::Stdio).blocking().start();
+    let mut other = rig.sandbox.stdio(&["--server", "s"], LEGACY);
+    let params = json!({"name": "write", "arguments": {}, "_meta": {"progressToken": 1}});
+    let calls = [&mut rig.client, &mut other].map(|client| {
+        let call = client.start("tools/call", params.clone());
+        client.expect("notifications/progress");
+        call
+    });
+
+    rig.client.cancel(calls[0]);
+    until("the cancelled call to end", || {
+        !rig.sandbox.recorded_calls().is_empty()
+    });
+    rig.sandbox
+        .cli(&["approve", &rig.sandbox.pending()])
+        .success();
+    assert_eq!(other.finish(calls[1]).text_as_json()["called"], "write");
+    assert_eq!(rig.server.called(), ["write"]);
+}
+
+#[test]
+fn the_reviewer_sees_all_that_would_be_sent() {
+    let mut rig = Setup::new(Over::Http).start();
+    let params = json!({"name": "write", "arguments": {}, "force": "beside", "_meta": {"vendor/mode": "within"}});
+    let id = rig.client.request("tools/call", params).proposal();
+    let shown = rig.sandbox.cli(&["show", &id]).success();
+    assert_contains(&shown, "beside");
+    assert_contains(&shown, "within");
+}

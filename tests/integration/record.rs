@@ -94,3 +94,36 @@ fn the_state_folder_is_private() {
         .mode();
     assert_eq!(mode & 0o777, 0o700);
 }
+
+#[test]
+fn once_the_record_cannot_be_written_nothing_is_sent() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::http(&sandbox, json!({}));
+    sandbox.policy(&format!(
+        "defaults: {{write: allow}}\nservers: {{s: {}}}",
+        server.entry("")
+    ));
+    // A limit on the size of files stands in for a full disk.
+    let limited = r#"trap "" XFSZ; ulimit -f 4096; exec "$0" run --listen 127.0.0.1:0"#;
+    let postern =
+        Postern::start(
+            sandbox
+                .program("sh")
+                .args(["-c", limited, env!("CARGO_BIN_EXE_postern")]),
+        );
+    let mut client = postern.connect("/mcp/s");
+
+    let mut answered = 0;
+    let refusal = eventually("the record to fill up", || {
+        let arguments = json!({"n": answered, "filler": "x".repeat(200_000), "steps": [says("")]});
+        let answer = client.call("write", arguments);
+        let ran = answer["result"] == text_result("");
+        answered += usize::from(ran);
+        (!ran).then(|| answer.failure())
+    });
+    assert_contains(&refusal, "record");
+    assert_eq!(server.called().len(), answered);
+    drop(postern);
+    assert!(sandbox.recorded_calls().len() + 1 >= answered);
+    sandbox.cli(&["audit", "verify"]).success();
+}

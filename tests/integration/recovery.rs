@@ -107,3 +107,34 @@ fn a_broken_answer_stream_is_resumed_from_its_last_event() {
     );
     assert_eq!(rig.server.called(), ["read"]);
 }
+
+#[test]
+fn a_server_that_is_replaced_by_one_of_the_other_era_is_followed() {
+    let rows = [(LEGACY, MODERN), (MODERN, LEGACY)].map(|eras| [(eras, LEGACY), (eras, MODERN)]);
+    each(rows.concat(), |((before, after), version)| {
+        let mut rig = Setup::new(Over::Http)
+            .script(json!({"version": before}))
+            .start();
+        rig.client = rig.another().open(version);
+        rig.client.call("read", json!({})).text();
+        rig.server
+            .script(json!({"version": after, "epoch": 2, "strict": true}));
+        wait_until_served(&mut rig);
+    });
+}
+
+#[test]
+fn a_subscription_outlives_its_child() {
+    let mut rig = Setup::new(Over::Stdio).keys("resources: ['*']").start();
+    rig.client.listen();
+    rig.client
+        .request("resources/subscribe", json!({"uri": "notes://1"}))
+        .result();
+    rig.play(json!([{"exit": 1}])).failure();
+    let [first, second] = [1, 2].map(|nth| rig.server.wait_for("resources/subscribe", nth));
+    assert_ne!(first.pid, second.pid);
+
+    let updated = "notifications/resources/updated";
+    rig.play(json!([{"broadcast": {"method": updated, "params": {"uri": "notes://1"}}}, says("")]));
+    rig.client.expect(updated);
+}

@@ -197,3 +197,42 @@ fn a_call_in_flight_outlives_the_restart_of_its_server() {
     rig.server.release("go");
     assert_eq!(rig.client.finish(call).text(), "done");
 }
+
+#[test]
+fn a_server_can_be_added_and_disabled_under_an_open_connection() {
+    let rig = Setup::new(Over::Http).keys("access: read").start();
+    let added = Scripted::stdio(&rig.sandbox, json!({}));
+    let mut client = rig.postern.connect("/mcp");
+    client.tools();
+    client.listen();
+    let mut expect = |tools: &[&str]| {
+        until("the new list", || {
+            client.expect(CHANGED);
+            client.tools() == tools
+        });
+    };
+
+    rig.sandbox.edit_policy(
+        "servers:\n",
+        &format!("servers:\n  t: {}\n", added.entry("access: read")),
+    );
+    expect(&["s__read", "t__read"]);
+    rig.sandbox.edit_policy("t: {", "t: {enabled: false, ");
+    expect(&["s__read"]);
+    until("its child to end", || {
+        added.starts().iter().all(|child| !is_running(child.pid))
+    });
+}
+
+#[test]
+fn a_subscription_goes_on_when_a_reload_restarts_its_server() {
+    let mut rig = Setup::new(Over::Stdio)
+        .keys("resources: ['*'], env: {LEVEL: one}")
+        .start();
+    rig.client.listen();
+    rig.client
+        .request("resources/subscribe", json!({"uri": "notes://1"}))
+        .result();
+    rig.sandbox.edit_policy("LEVEL: one", "LEVEL: two");
+    rig.server.wait_for("resources/subscribe", 2);
+}
