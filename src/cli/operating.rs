@@ -93,8 +93,8 @@ impl Reviewer {
 /// The policy that `--config` names, and those that are being served from this state folder.
 async fn policies(ledger: &Operator, places: &Places) -> Result<Vec<Policy>, Exit> {
     let origins = ledger.origins().await?;
-    let served = origins.iter().map(|origin| serde_json::from_str(origin));
-    let mut sources: Vec<Source> = served.collect::<Result<_, _>>()?;
+    let served = origins.iter().map(String::as_str);
+    let mut sources: Vec<_> = served.filter_map(Source::from_origin).collect();
     if let Ok(file) = places.policy_file()
         && (places.config.is_some() || file.exists())
         && !sources.contains(&Source::File(file.clone()))

@@ -55,8 +55,7 @@ impl<'a> Outlook<'a> {
 
 /// The policy or command line that a proposal came from, as it is today.
 pub(super) fn policy_of(proposal: &Proposal, state: &Path) -> Result<Policy, String> {
-    let source: Source =
-        serde_json::from_str(&proposal.origin).map_err(|error| error.to_string())?;
+    let source = Source::from_origin(&proposal.origin).ok_or("its origin cannot be read")?;
     Policy::load(&source, state).map_err(|error| error.to_string())
 }
 

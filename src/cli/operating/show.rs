@@ -43,7 +43,7 @@ impl Show {
 
 fn facts(proposal: &Proposal) -> Vec<(&'static str, Option<String>)> {
     let (state, terms) = (&proposal.state, &proposal.call.terms);
-    let source = serde_json::from_str::<Source>(&proposal.origin).ok();
+    let source = Source::from_origin(&proposal.origin);
     let axes: Vec<_> = terms.axes.iter().map(|axis| axis.as_str()).collect();
     let created = proposal.created_at;
     let expiry = state.expires_at.filter(|_| state.status.is_open());
