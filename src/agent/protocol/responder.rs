@@ -218,7 +218,9 @@ impl Responder {
             (Era::Modern, _) => reply
                 .map(|result| self.tagged(modern_result(&self.call.method, result)))
                 .map_err(modern_error),
-            (Era::Legacy, _) => reply.map(legacy_result),
+            (Era::Legacy, _) => reply
+                .map(legacy_result)
+                .map_err(|error| legacy_error(&self.call.method, error)),
         };
         let code = reply.as_ref().err().and_then(error::code);
         Output::Last {
@@ -271,6 +273,20 @@ pub fn modern_result(method: &str, result: Object) -> Object {
 fn modern_error(error: Object) -> Object {
     match error::code(&error) {
         Some(error::RESOURCE_NOT_FOUND) => error.with("code", &Json::of(&error::INVALID_PARAMS)),
+        _ => error,
+    }
+}
+
+fn legacy_error(method: &str, error: Object) -> Object {
+    let names_uri = || {
+        error
+            .get("data")
+            .is_some_and(|data| data.get("uri").is_some())
+    };
+    match error::code(&error) {
+        Some(error::INVALID_PARAMS) if method == "resources/read" && names_uri() => {
+            error.with("code", &Json::of(&error::RESOURCE_NOT_FOUND))
+        }
         _ => error,
     }
 }
