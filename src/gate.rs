@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::ledger::{self, Kind, Proxy, Service};
-use crate::policy::{Caller, Limiter, NoSuchProfile, Policy, Scope};
+use crate::policy::{Caller, Limiter, NoSuchProfile, Policy, Scope, Source};
 use crate::redact::Redact;
 use crate::{credential, upstream};
 
@@ -177,7 +177,12 @@ impl Gate {
 
     fn note_policy(&self, outcome: &str, cause: Option<String>) {
         let (policy, reason) = (self.policy(), cause.map(Redact::redact));
-        let detail = serde_json::json!({"origin": self.ledger.origin()});
+        // A command line or a URL can hold a secret, so only a file is named in full.
+        let origin = match policy.source() {
+            file @ Source::File(_) => file.origin(),
+            inline => inline.to_string(),
+        };
+        let detail = serde_json::json!({"origin": origin});
         let event = ledger::Event {
             detail: Some(&detail),
             kind: Kind::Policy,

@@ -114,8 +114,10 @@ impl Drop for Open<'_> {
 }
 
 fn routing_headers(era: Era, method: &str, params: &Object) -> Vec<(HeaderName, HeaderValue)> {
+    // `initialize` may be meeting a newer server, which wants this header even to say no.
     if era == Era::Legacy {
-        return Vec::new();
+        let opening = (method == "initialize").then(|| (routing::METHOD, routing::encode(method)));
+        return opening.into_iter().collect();
     }
     let version = (
         routing::VERSION,

@@ -198,7 +198,13 @@ impl Handshake<'_> {
             .unwrap_or_default()
             .into_owned();
         let version = match Version::parse(&named) {
-            Some(version) => version.min(Version::LATEST_LEGACY),
+            Some(version) if version.era() == Era::Legacy => version,
+            Some(_) => {
+                return Err(Failure::new(
+                    Kind::Rejected,
+                    format_args!("it speaks only version {named}"),
+                ));
+            }
             // The drafts before the first release differ in nothing that matters here.
             None if named.starts_with("2024-") => Version::V2024_11_05,
             None => {

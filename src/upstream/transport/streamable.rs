@@ -86,10 +86,13 @@ impl Streamable {
             .send(Method::POST, headers, delivery.frame.clone().into_bytes())
             .await?;
         let status = response.status();
-        // Only `initialize` starts a session, and it alone comes with no routing headers.
+        // Only the older era has sessions, and only the newer names its version on each request.
         if let Some(id) = response.headers().get(routing::SESSION)
             && status.is_success()
-            && delivery.headers.is_empty()
+            && !delivery
+                .headers
+                .iter()
+                .any(|(name, _)| name == routing::VERSION)
         {
             session
                 .id
