@@ -3,6 +3,7 @@
 mod builder;
 mod object;
 mod scan;
+mod skim;
 mod tree;
 
 use std::borrow::Cow;

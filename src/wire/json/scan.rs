@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{Json, Object, text};
+use super::{Json, Object, skim, text};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
@@ -271,42 +271,16 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn string(&self, open: usize) -> Scanned {
-        let mut at = open + 1;
+        let mut at = skim::to_special(self.bytes, open + 1);
         loop {
-            at = self.plain_text(at);
-            match self.byte(at) {
-                b'"' => return Ok(at + 1),
-                b'\\' => at = self.escape(at)?,
+            at = match (self.byte(at), self.byte(at + 1)) {
+                (b'"', _) => return Ok(at + 1),
+                (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => {
+                    skim::past_common_escapes(self.bytes, at + 2)
+                }
+                (b'\\', _) => skim::to_special(self.bytes, self.unicode_escape(at)?),
                 _ => return fail(JsonError::Syntax(at)),
-            }
-        }
-    }
-
-    /// Skips to the next quote, backslash or control character, sixteen bytes at a time.
-    #[inline(always)]
-    fn plain_text(&self, mut at: usize) -> usize {
-        use wide::u8x16;
-        while let Some(chunk) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            let chunk = u8x16::from_array(*chunk);
-            let special = chunk.simd_eq(u8x16::splat(b'"'))
-                | chunk.simd_eq(u8x16::splat(b'\\'))
-                | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
-            match special.to_bitmask() {
-                0 => at += 16,
-                mask => return at + mask.trailing_zeros() as usize,
-            }
-        }
-        while !matches!(self.byte(at), b'"' | b'\\' | ..b' ') {
-            at += 1;
-        }
-        at
-    }
-
-    #[inline(always)]
-    fn escape(&self, at: usize) -> Scanned {
-        match self.byte(at + 1) {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
-            _ => self.unicode_escape(at),
+            };
         }
     }
 

@@ -76,6 +76,7 @@ fn values() -> impl Strategy<Value = Value> {
         any::<i64>().prop_map(Value::from),
         any::<String>().prop_map(Value::from),
         "[\\x00-\\x22\\\\]{0,40}".prop_map(Value::from),
+        "[a-c\\n\\t\"\\\\]{60,300}".prop_map(Value::from),
     ];
     leaf.prop_recursive(4, 32, 6, |inner| {
         prop_oneof![
