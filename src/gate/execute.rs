@@ -11,7 +11,7 @@ use crate::exchange::{self, Event, Exchange, Question, Wishes};
 use crate::ledger::{self, Answer, Claim, Doubt, Proposal};
 use crate::redact::Redact;
 use crate::upstream::{Failure, Outgoing, Owner, Permit, Ready};
-use crate::wire::{Builder, Era, Object, Reply};
+use crate::wire::{Builder, Era, Json, Object, Reply};
 
 /// A claim is renewed well within this, so it lapses only if its process hangs.
 const LEASE: Duration = Duration::from_secs(60);
@@ -98,11 +98,13 @@ impl Gate {
         let attendee = self.desks.attendees(&proposal.id).into_iter().next();
         let wishes = attendee
             .as_ref()
-            .map(|attendee| Wishes {
-                tasks: false,
-                ..attendee.visit.back.wishes().clone()
-            })
-            .unwrap_or_default();
+            .map(|attendee| attendee.visit.back.wishes().clone());
+        // Progress is how a server shows life, so it is asked for even if no agent wants it.
+        let wishes = Wishes {
+            tasks: false,
+            progress_token: Some(Json::of(&0)),
+            ..wishes.unwrap_or_default()
+        };
         let mut ready = None;
         // Decided twice: so that no credential is fetched for a refused call, and so that nothing
         // which changed while the server started is missed.

@@ -233,6 +233,14 @@ impl Gate {
                             .await;
                     }
                 }
+                for uri in seat
+                    .audience
+                    .lapsed_subscriptions()
+                    .iter()
+                    .filter(|_| !starting)
+                {
+                    let _ = Box::pin(self.subscribe(visit, seat, uri)).await;
+                }
                 tokio::select! {
                     () = menu.staled() => {}
                     _ = run_changed.changed() => {}

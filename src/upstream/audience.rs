@@ -84,6 +84,16 @@ impl Audience {
             .insert(uri, (subscription, allows));
     }
 
+    /// The URIs whose link has ended, as it does when a reload restarts its server.
+    pub fn lapsed_subscriptions(&self) -> Vec<String> {
+        let state = self.state.lock();
+        let lapsed = state
+            .subscriptions
+            .iter()
+            .filter(|(_, (subscription, _))| subscription.has_lapsed());
+        lapsed.map(|(uri, _)| uri.clone()).collect()
+    }
+
     pub fn unsubscribe(&self, uri: &str) {
         self.state.lock().subscriptions.remove(uri);
     }

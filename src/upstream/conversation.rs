@@ -84,7 +84,13 @@ impl Ready {
                     self.link.restarts.store(0, Relaxed);
                     return Ok(reply);
                 }
-                failed => return failed,
+                Err(failure) => {
+                    // It may have been replaced by a server of another era: greet it afresh next time.
+                    if failure.kind == Kind::Rejected {
+                        self.session.channel.inbox.retire(failure.to_string());
+                    }
+                    return Err(failure);
+                }
             }
         }
     }

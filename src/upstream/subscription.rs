@@ -32,6 +32,10 @@ impl Subscription {
         &self.uri
     }
 
+    pub(super) fn has_lapsed(&self) -> bool {
+        self.link.has_ended()
+    }
+
     pub(super) fn is_on(&self, link: &Link) -> bool {
         std::ptr::eq(&*self.link, link)
     }
