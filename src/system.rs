@@ -4,6 +4,7 @@ pub mod file;
 pub mod http;
 pub mod log;
 mod pid1;
+pub mod pipe;
 pub mod process;
 pub mod tls;
 

@@ -13,7 +13,6 @@ mod handshake;
 mod inbox;
 mod link;
 mod permit;
-pub mod pipe;
 mod server;
 mod site;
 mod subscription;

@@ -3,14 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 
 use super::session::Session;
 use super::{Edge, duplex};
 use crate::gate::Endpoint;
 use crate::policy::Caller;
-use crate::upstream::pipe;
+use crate::system::pipe;
 use crate::wire::{Frame, Json, Lines, Malformed};
 
 pub struct Connection {
@@ -26,16 +26,13 @@ impl Connection {
         Self {
             edge: edge.clone(),
             session,
-            writer: tokio::spawn(pipe::write_lines(pipe::stdout(), queue)),
+            writer: tokio::spawn(pipe::write_lines(tokio::io::stdout(), queue)),
         }
     }
 
     /// Reads until the input ends.
     pub async fn serve(&self) -> io::Result<()> {
-        self.read(pipe::stdin()).await
-    }
-
-    async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
+        let mut input = tokio::io::stdin();
         let mut lines = Lines::default();
         loop {
             let ended = input.read_buf(lines.buffer()).await? == 0;

@@ -8,9 +8,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 
 use crate::credential::Environment;
+use crate::system::pipe;
 use crate::system::process::{self, Process};
+use crate::upstream::Failure;
 use crate::upstream::inbox::Inbox;
-use crate::upstream::{Failure, pipe};
 use crate::wire::{Json, Lines};
 
 pub struct Stdio {

@@ -2,18 +2,10 @@
 
 use std::io;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use crate::wire::{Json, frame};
-
-pub fn stdin() -> impl AsyncRead + Unpin {
-    tokio::io::stdin()
-}
-
-pub fn stdout() -> impl AsyncWrite + Unpin {
-    tokio::io::stdout()
-}
 
 /// Writes whatever has queued up in one system call, until the queue or the pipe closes.
 pub async fn write_lines(
