@@ -30,14 +30,17 @@ fn every_message_is_valid_for_every_pair_of_versions() {
         },
     );
 
-    let [.., modern] = &specifications;
+    let [.., legacy, modern] = &specifications;
     each(&specifications, |specification| {
         let heard = sandbox.read(specification.version);
         assert_contains(&heard, "notifications/cancelled");
         for message in heard.lines().map(|line| Message::new(line.to_owned())) {
-            // Postern learns a server's version by trying the newest.
-            let is_probe = message["method"] == "server/discover";
-            let specification = if is_probe { modern } else { specification };
+            // Until it knows a server's version, Postern offers the newest of each era.
+            let specification = match message["method"].as_str() {
+                Some("server/discover") => modern,
+                Some("initialize") => legacy,
+                _ => specification,
+            };
             specification.assert_message("Client", &message);
         }
     });

@@ -3,11 +3,16 @@
 use super::suite::{Requirements, run_against};
 use crate::harness::*;
 
-/// Resuming a stream is optional, and neither Postern nor the fixture offers it to clients.
+/// Resuming a stream is optional, and the fixture does not offer it.
 const NO_RESUMPTION: &[&str] = &[
     "server-sse-polling: server-sse-priming-event",
     "server-sse-polling: server-sse-retry-field",
 ];
+
+/// Unscored. Where the server would refuse a client that takes no tasks, Postern follows the task
+/// for it and returns the result.
+const FOLLOWS_TASKS: &str =
+    "tasks-required-task-error: sep-2663-server-returns-missing-capability-when-required";
 
 /// These need the key `user_name`, which an older server's request has no way to carry.
 const UNBRIDGEABLE: &[&str] = &[
@@ -21,54 +26,64 @@ fn the_fixture_alone_scores_in_full() {
         let sandbox = Sandbox::new();
         let fixture = Everything::new(&sandbox, Wire::Http, "both");
         let url = fixture.entry["url"].as_str().unwrap();
-        assert_faults(&sandbox, url, LEGACY, |_| true, NO_RESUMPTION);
-        assert_faults(&sandbox, url, MODERN, |_| true, &[]);
+        assert_faults(&sandbox, url, LEGACY, NO_RESUMPTION);
+        assert_faults(&sandbox, url, MODERN, &[]);
     });
 }
 
 #[test]
 fn legacy_over_http() {
-    through_postern(LEGACY, Wire::Http, "legacy", NO_RESUMPTION);
+    through_postern(LEGACY, Wire::Http, "legacy", &[]);
 }
 
 #[test]
 fn legacy_over_stdio() {
-    through_postern(LEGACY, Wire::Stdio, "legacy", NO_RESUMPTION);
+    through_postern(LEGACY, Wire::Stdio, "legacy", &[]);
 }
 
 #[test]
 fn legacy_over_sse() {
-    through_postern(LEGACY, Wire::Sse, "legacy", NO_RESUMPTION);
+    through_postern(LEGACY, Wire::Sse, "legacy", &[]);
 }
 
 #[test]
 fn modern_over_http() {
-    through_postern(MODERN, Wire::Http, "both", &[]);
+    through_postern(MODERN, Wire::Http, "both", &[FOLLOWS_TASKS]);
 }
 
 #[test]
 fn modern_over_stdio() {
-    through_postern(MODERN, Wire::Stdio, "both", &[]);
+    through_postern(MODERN, Wire::Stdio, "both", &[FOLLOWS_TASKS]);
 }
 
 #[test]
 fn legacy_bridged_to_modern_over_http() {
-    through_postern(LEGACY, Wire::Http, "modern", NO_RESUMPTION);
+    through_postern(LEGACY, Wire::Http, "modern", &[]);
 }
 
 #[test]
 fn legacy_bridged_to_modern_over_stdio() {
-    through_postern(LEGACY, Wire::Stdio, "modern", NO_RESUMPTION);
+    through_postern(LEGACY, Wire::Stdio, "modern", &[]);
 }
 
 #[test]
 fn modern_bridged_to_legacy_over_http() {
-    through_postern(MODERN, Wire::Http, "legacy", UNBRIDGEABLE);
+    through_postern(
+        MODERN,
+        Wire::Http,
+        "legacy",
+        &[UNBRIDGEABLE, &[FOLLOWS_TASKS]].concat(),
+    );
 }
 
 #[test]
 fn modern_bridged_to_legacy_over_stdio() {
-    through_postern(MODERN, Wire::Stdio, "legacy", UNBRIDGEABLE);
+    through_postern(
+        MODERN,
+        Wire::Stdio,
+        "legacy",
+        &[UNBRIDGEABLE, &[FOLLOWS_TASKS]].concat(),
+    );
 }
 
 fn through_postern(version: &str, wire: Wire, protocol: &str, expected: &[&str]) {
@@ -83,20 +98,12 @@ fn through_postern(version: &str, wire: Wire, protocol: &str, expected: &[&str])
             .call("test_simple_text", json!({}))
             .text();
 
-        // The tasks scenarios are unscored, and need a server that has the 2026 extension.
-        let applies = |scenario: &str| protocol != "legacy" || !scenario.starts_with("tasks-");
-        assert_faults(&sandbox, &url, version, applies, expected);
+        assert_faults(&sandbox, &url, version, expected);
     });
 }
 
 /// Checks that every scored scenario ran, and that exactly the `expected` checks found fault.
-fn assert_faults(
-    sandbox: &Sandbox,
-    url: &str,
-    version: &str,
-    applies: impl Fn(&str) -> bool,
-    expected: &[&str],
-) {
+fn assert_faults(sandbox: &Sandbox, url: &str, version: &str, expected: &[&str]) {
     let results = run_against(sandbox, url, version);
     let scored = Requirements::of(version).server;
     assert_eq!(scored.len(), if version == MODERN { 37 } else { 30 });
@@ -108,7 +115,7 @@ fn assert_faults(
     }
 
     let mut faults = Vec::new();
-    for (scenario, checks) in results.iter().filter(|(name, _)| applies(name)) {
+    for (scenario, checks) in &results {
         for check in checks.iter().filter(|check| check.is_fault()) {
             let message = check.error_message.as_deref().unwrap_or_default();
             eprintln!("{scenario}: {} {}: {message:.600}", check.id, check.status);

@@ -1,4 +1,4 @@
-//! A server's own tasks. The conformance suite covers them within 2026-07-28.
+//! A server's own tasks. The conformance suite goes deeper within 2026-07-28.
 
 use super::{SERVERS, servers};
 use crate::harness::*;
@@ -8,12 +8,9 @@ fn compute(seconds: u32) -> Value {
 }
 
 #[test]
-fn a_legacy_client_follows_and_cancels_a_legacy_servers_tasks() {
+fn a_legacy_client_follows_and_cancels_tasks_of_either_era() {
     let sandbox = Sandbox::new();
-    let servers = servers(
-        &sandbox,
-        &[Wire::Stdio, Wire::Http, Wire::Sse].map(|wire| (wire, LEGACY)),
-    );
+    let servers = servers(&sandbox, &SERVERS);
     let postern = sandbox.run(&[]);
     each(&servers, |server| {
         let mut client = postern.connect(&format!("/mcp/{}", server.name));
@@ -56,22 +53,29 @@ fn a_client_that_takes_no_tasks_gets_the_result_itself() {
                 client.request("tools/call", compute(0)).text(),
                 "Computed it."
             );
+            let only_a_task = client.call("failing_job", json!({}));
+            assert_eq!(only_a_task.refusal(), "This job always fails.");
         });
     });
 }
 
-/// The tool does not say that it takes tasks, so either a task or the result itself is right.
 #[test]
-fn a_legacy_client_that_asks_a_modern_server_for_a_task_gets_its_result() {
+fn a_modern_client_follows_a_task_of_either_era() {
     let sandbox = Sandbox::new();
-    let _fixture = Everything::new(&sandbox, Wire::Http, MODERN).alone(&sandbox);
-    let mut client = sandbox.stdio(&["--server", "fixture"], LEGACY);
-    let mut params = compute(0);
-    params["task"] = json!({});
-
-    let mut answer = client.request("tools/call", params);
-    if let Some(id) = answer.result()["task"]["taskId"].as_str() {
-        answer = client.request("tasks/result", json!({"taskId": id}));
-    }
-    assert_eq!(answer.text(), "Computed it.");
+    let servers = servers(&sandbox, &SERVERS);
+    let postern = sandbox.run(&[]);
+    each(&servers, |server| {
+        let mut client = Client::http(&postern.url(&format!("/mcp/{}", server.name)))
+            .capabilities(json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}))
+            .open(MODERN);
+        let task = json!({"taskId": client.request("tools/call", compute(1)).result()["taskId"]});
+        let done = eventually("the task to complete", || {
+            let state = client.request("tasks/get", task.clone());
+            (state.result()["status"] == "completed").then_some(state)
+        });
+        assert_eq!(
+            done.result()["result"]["content"][0]["text"],
+            "Computed it."
+        );
+    });
 }

@@ -129,6 +129,15 @@ impl Cell<'_> {
         format!("{:?} over {:?}", self.sdk, self.wire)
     }
 
+    /// The server's next report, as the call's own callback got it. Postern's reports on a held call
+    /// have no total, and what a driver's handler of all notices repeats has a token.
+    fn progress(&mut self) -> f64 {
+        let notice = self.client.take("the server's progress", |notice| {
+            notice["params"]["total"].is_number() && notice["params"]["progressToken"].is_null()
+        });
+        notice["params"]["progress"].as_f64().unwrap()
+    }
+
     fn reads(&mut self) {
         let call = self.start("protocol_version", json!({}));
         assert_eq!(self.client.finish(call).text(), self.server.version);
@@ -157,8 +166,7 @@ impl Cell<'_> {
     fn relays_progress(&mut self) {
         let call = self.start("test_tool_with_progress", json!({}));
         for percent in [0.0, 50.0, 100.0] {
-            let notice = self.client.expect("notifications/progress");
-            assert_eq!(notice["params"]["progress"].as_f64(), Some(percent));
+            assert_eq!(self.progress(), percent);
         }
         assert_eq!(self.client.finish(call).text(), "Finished.");
     }
@@ -177,7 +185,7 @@ impl Cell<'_> {
     fn relays_a_cancellation(&mut self) {
         let (label, fixture) = (self.label(), &self.server.fixture);
         let call = self.start("wait_for_cancel", json!({"label": label}));
-        self.client.expect("notifications/progress");
+        self.progress();
         assert_eq!(fixture.count(&format!("cancelled {label}")), 0);
 
         self.client.cancel(call);

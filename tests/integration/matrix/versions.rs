@@ -55,6 +55,19 @@ fn each_side_keeps_its_own_version_over_sse() {
     });
 }
 
+#[test]
+fn a_missing_resource_has_the_error_code_of_the_clients_era() {
+    let sandbox = Sandbox::new();
+    let servers = servers(&sandbox, &[(Wire::Http, LEGACY), (Wire::Http, MODERN)]);
+    each([(LEGACY, -32002), (MODERN, -32602)], |(version, code)| {
+        each(&servers, |server| {
+            let mut client = sandbox.stdio(&["--server", &server.name], version);
+            let answer = client.request("resources/read", json!({"uri": "test://missing"}));
+            assert_eq!(answer.error_code(), code);
+        });
+    });
+}
+
 fn opened(client: Client, version: &str) -> Client {
     let client = client.open(version);
     if version == MODERN {
