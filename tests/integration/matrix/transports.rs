@@ -116,7 +116,10 @@ impl Cell<'_> {
         self.holds_a_write();
         self.relays_progress();
         self.relays_an_elicitation();
-        self.relays_a_cancellation();
+        // This SDK sends nothing when a call is abandoned, so there is nothing to relay.
+        if self.sdk != Sdk::PythonV1 {
+            self.relays_a_cancellation();
+        }
     }
 
     fn start(&mut self, tool: &str, arguments: Value) -> u64 {
