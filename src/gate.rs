@@ -227,6 +227,18 @@ impl Gate {
         self.ledger.run(caller).await.map(drop)
     }
 
+    /// Where a person reviews a proposal, if a console is known. The link carries no authority.
+    pub fn link_to(&self, proposal: &str) -> Option<String> {
+        let named = self.policy.load().operators.address();
+        let console = named.or_else(|| self.ledger.console())?;
+        Some(format!("{console}/proposals/{proposal}"))
+    }
+
+    /// How a server that this process has started is doing.
+    pub fn health(&self, server: &str) -> Option<upstream::Health> {
+        self.upstreams.health(server)
+    }
+
     /// Runs work that a shutdown waits for.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) {
         self.work.spawn(work);
@@ -239,6 +251,18 @@ impl Gate {
 
     /// Lets calls in flight finish, then ends every link and child.
     pub async fn shut_down(&self) -> Result<(), ledger::Error> {
+        let retired = self.drain().await;
+        upstream::hang_up().await;
+        self.ledger.close().await.and(retired)
+    }
+
+    /// As [`Self::shut_down`], in a process that goes on and may have other gates.
+    pub async fn close(&self) -> Result<(), ledger::Error> {
+        let retired = self.drain().await;
+        self.ledger.close().await.and(retired)
+    }
+
+    async fn drain(&self) -> Result<(), ledger::Error> {
         self.draining.cancel();
         let retired = self.ledger.retire().await;
         self.work.close();
@@ -249,7 +273,6 @@ impl Gate {
             );
         }
         self.upstreams.end_all();
-        upstream::hang_up().await;
-        self.ledger.close().await.and(retired)
+        retired
     }
 }

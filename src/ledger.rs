@@ -13,6 +13,7 @@
 //!    calls [`Proxy::refuse`], [`Proxy::fail`] or [`Proxy::claim`].
 //! 4. The [`Claim`] is finished or failed, which wakes the waiters in every process.
 
+mod console;
 mod error;
 mod id;
 mod operator;
@@ -26,8 +27,10 @@ mod store;
 mod tests;
 mod time;
 
+pub use console::Advertisement;
 pub use error::Error;
 pub use operator::{Approval, BlockRecord, GrantRecord, NewGrant, Operator, RunRecord};
+pub use operator::{NewToken, Search, TokenKind, TokenRecord};
 pub use pins::Pins;
 pub use proposal::{Answer, Call, Proposal, State, Status, Terms};
 pub use proxy::{Claim, Doubt, NewProposal, Proxy, Run, Service, Waiter};

@@ -13,6 +13,7 @@ mod file;
 pub mod inspect;
 mod limiter;
 mod loaded;
+pub mod operators;
 pub mod pattern;
 mod pins;
 mod profile;

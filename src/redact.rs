@@ -10,6 +10,7 @@ mod needle;
 mod splice;
 #[cfg(test)]
 mod tests;
+mod visible;
 
 use std::fmt;
 use std::ops::Deref;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use crate::wire::{Json, Object};
 use finder::Finder;
 pub use known::learn;
+pub use visible::{inert, visible, visible_lines};
 
 /// A shorter secret would be found in ordinary text.
 pub const SHORTEST_SECRET: usize = 12;

@@ -2,29 +2,22 @@
 //!
 //! Everything printed here is made inert first, so callers pass text as it is.
 
-use std::borrow::Cow;
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write as _};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use regex::{Captures, Regex};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Exit, Outcome};
+use crate::redact::inert;
+pub(super) use crate::redact::{visible, visible_lines};
 
 /// A longer cell overflows its column instead of widening every row.
 const WIDEST_COLUMN: usize = 60;
 const PAGE: usize = 1000;
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
-
-/// Characters that steer a terminal, change the direction of text, or show as nothing.
-static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"[\p{Other}\p{Default_Ignorable_Code_Point}\p{Separator}\u{2800}--\x20]")
-        .expect("the pattern is valid")
-});
 
 /// The `--json` flag of a listing command.
 #[derive(clap::Args, Clone, Copy)]
@@ -129,16 +122,6 @@ pub(super) fn text(text: impl Display) -> Outcome {
     write(&format!("{}\n", visible_lines(text)))
 }
 
-/// `text` on one line, with every hidden character spelled out.
-pub(super) fn visible(text: &str) -> Cow<'_, str> {
-    inert(text, &[])
-}
-
-/// As [`visible`], but line feeds and tabs keep their meaning.
-pub(super) fn visible_lines(text: &str) -> Cow<'_, str> {
-    inert(text, &['\n', '\t'])
-}
-
 /// Writes `text` unchanged. A reader that has left, as `head` does, is no failure.
 pub(super) fn write(text: &str) -> Outcome {
     let mut stdout = io::stdout().lock();
@@ -161,23 +144,6 @@ pub(super) fn reader_left() -> bool {
 /// Prints one line on stderr, apart from the command's output.
 pub(super) fn remark(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", visible(&text.to_string()));
-}
-
-/// The escapes are JSON's, so that JSON text keeps its value.
-fn inert<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return Cow::Borrowed(text);
-    }
-    HIDDEN.replace_all(text, |found: &Captures<'_>| match &found[0] {
-        hidden if hidden.starts_with(kept) => hidden.to_owned(),
-        "\n" => r"\n".to_owned(),
-        "\r" => r"\r".to_owned(),
-        "\t" => r"\t".to_owned(),
-        hidden => hidden.encode_utf16().fold(String::new(), |mut out, unit| {
-            let _ = write!(out, r"\u{unit:04x}");
-            out
-        }),
-    })
 }
 
 /// Rows that are aligned and printed a page at a time.

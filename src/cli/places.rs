@@ -7,6 +7,7 @@ use etcetera::BaseStrategy;
 use url::Url;
 
 use super::Exit;
+use crate::policy::callers::TrustedUrl;
 use crate::policy::{Policy, Source};
 
 /// The defaults are the user's own folders, never the working directory, where an agent can write.
@@ -24,6 +25,15 @@ pub(super) struct Places {
     /// The folder for proposals and the record [default: ~/.local/state/postern]
     #[arg(long, global = true, env = "POSTERN_STATE", value_name = "DIR")]
     pub state: Option<PathBuf>,
+    /// Operate the Postern whose console is at this address, instead of the state folder
+    #[arg(long, global = true, env = "POSTERN_HUB", value_name = "URL", value_parser = |url: &str| TrustedUrl::try_from(url.to_owned()))]
+    pub hub: Option<TrustedUrl>,
+    /// The API token for --hub. The variable keeps it out of the list of processes
+    #[arg(long, global = true, env = "POSTERN_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// The PEM file of a private CA that signed the hub's certificate
+    #[arg(long, global = true, env = "POSTERN_HUB_CA", value_name = "FILE")]
+    pub hub_ca: Option<PathBuf>,
 }
 
 /// One server in place of a policy file: all that it offers, under the default modes.

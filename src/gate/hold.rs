@@ -244,12 +244,13 @@ impl Gate {
         let mut ticks = interval(PROGRESS_EVERY);
         let mut proposal = waiter.read().await.map_err(results::no_record)?;
         let mut told = String::new();
+        let link = self.link_to(&proposal.id);
 
         while proposal.state.status.is_open()
             && (patience.limit.is_none() || Instant::now() < deadline)
         {
             let (standing, pending) = (
-                results::standing(&proposal),
+                results::standing(&proposal, link.as_deref()),
                 proposal.state.status == Status::Pending,
             );
             if standing != told {
@@ -273,7 +274,7 @@ impl Gate {
             }
         }
         self.deliver(&proposal, note).await?;
-        results::of_proposal(&proposal, patience.advice)
+        results::of_proposal(&proposal, patience.advice, link.as_deref())
     }
 
     /// A result is a reading of its server, and labels the run as any other does.

@@ -79,10 +79,10 @@ pub fn unavailable<'a>(servers: impl Iterator<Item = &'a str>) -> Option<Json> {
 }
 
 /// Which of three things is true of an open proposal.
-pub fn standing(proposal: &Proposal) -> String {
+pub fn standing(proposal: &Proposal, link: Option<&str>) -> String {
     let Proposal { id, state, .. } = proposal;
-    let review =
-        format!("A person reviews it in Postern's queue, as proposal {id} (`postern show {id}`).");
+    let place = link.map_or("in Postern's queue,".into(), |link| format!("at {link}"));
+    let review = format!("A person reviews it {place} as proposal {id} (`postern show {id}`).");
     match &state.failure {
         _ if state.is_under_way() => {
             format!("This call is approved and running, as proposal {id}.")
@@ -103,7 +103,7 @@ pub fn standing(proposal: &Proposal) -> String {
 }
 
 /// What the agent is told of a proposal as it stands. `advice` is the policy's own word on the hold.
-pub fn of_proposal(proposal: &Proposal, advice: Option<&str>) -> Reply {
+pub fn of_proposal(proposal: &Proposal, advice: Option<&str>, link: Option<&str>) -> Reply {
     let Proposal { id, state, .. } = proposal;
     let reason = state
         .closed_because
@@ -124,7 +124,7 @@ pub fn of_proposal(proposal: &Proposal, advice: Option<&str>) -> Reply {
             let collect = format!(
                 r#"To collect the result, call {WAIT_TOOL} with {{"proposal": "{id}"}}. Do not try to make the change another way."#
             );
-            format!("{}{advice} {collect}", standing(proposal))
+            format!("{}{advice} {collect}", standing(proposal, link))
         }
         (status, _) => {
             let fate = if state.outcome_unknown {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::ledger::{self, Proxy};
 use crate::policy::{Connection, Listing, Pins, Policy};
 use crate::redact::Redact;
-use crate::upstream::{Catalog, Failure, Hooks, Server};
+use crate::upstream::{Catalog, Failure, Health, Hooks, Server};
 use crate::wire::Json;
 
 /// What a view is compiled from.
@@ -147,6 +147,14 @@ impl Upstreams {
             .lock()
             .extract_if(|key, _| dropped(key))
             .for_each(|(_, upstream)| upstream.server.end());
+    }
+
+    /// Of a server with several connections, one that fails speaks first.
+    pub fn health(&self, name: &str) -> Option<Health> {
+        let running = self.running.lock();
+        let own = running.values().filter(|upstream| upstream.name == name);
+        own.map(|upstream| upstream.server.health())
+            .max_by_key(|health| health.failure.is_some())
     }
 
     pub fn end_all(&self) {

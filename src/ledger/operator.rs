@@ -2,14 +2,18 @@
 
 mod grants;
 mod queue;
+mod search;
 mod steer;
+mod tokens;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 pub use grants::{GrantRecord, NewGrant};
 pub use queue::Approval;
+pub use search::Search;
 pub use steer::{BlockRecord, RunRecord};
+pub use tokens::{NewToken, TokenKind, TokenRecord};
 
 use super::store::Store;
 use super::{Entries, Filter, Result, Verified, record};

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::callers::Callers;
 use super::decision::Ground;
 use super::file::Inputs;
+use super::operators::Operators;
 use super::rule::Rule;
 use super::{
     Connection, Credential, Environment, Limits, Lock, Profile, Scope, Server, Source, did_you_mean,
@@ -18,6 +19,7 @@ use super::{
 pub struct Policy {
     pub limits: Limits,
     pub callers: Callers,
+    pub operators: Operators,
     pub(super) source: Source,
     pub(super) state_folder: PathBuf,
     pub(super) inputs: Inputs,

@@ -9,7 +9,7 @@ macro_rules! term {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize, JsonSchema)]
+        #[derive(Serialize, Deserialize, JsonSchema, utoipa::ToSchema)]
         pub enum $name {
             $(#[serde(rename = $word)] $variant,)+
         }

@@ -3,11 +3,13 @@
 mod harness;
 
 mod allowlist;
+mod api;
 mod authoring;
 mod callers;
 mod children;
 mod conformance;
 mod connecting;
+mod console;
 mod credentials;
 mod deployment;
 mod doctor;

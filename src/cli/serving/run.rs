@@ -9,6 +9,7 @@ use super::Serving;
 use crate::agent::http::Listener;
 use crate::cli::{Exit, Outcome, Places};
 use crate::identity::Identifier;
+use crate::operator;
 use crate::policy::Policy;
 use crate::system::tls::Acceptor;
 
@@ -17,6 +18,9 @@ pub struct Args {
     /// Where to serve agents. Beyond loopback, the policy needs `callers:`
     #[arg(long, env = "POSTERN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7411", value_parser = address)]
     listen: SocketAddr,
+    /// Where to serve the console, the API and metrics, or `off` [default: 127.0.0.1:7412, if it is free]
+    #[arg(long, env = "POSTERN_CONSOLE", value_name = "ADDR")]
+    console: Option<operator::Address>,
     /// Serve TLS with this PEM certificate chain, which is read again when it rotates
     #[arg(
         long,
@@ -54,6 +58,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub async fn run(args: Args, places: &Places) -> Outcome {
     let Args {
         listen,
+        console,
         tls_cert,
         tls_key,
         allow_host,
@@ -88,7 +93,21 @@ pub async fn run(args: Args, places: &Places) -> Outcome {
         .await
         .map_err(|error| Exit::Failed(format!("cannot listen on {listen}: {error}")))?;
 
-    let mut service = serving.start(policy, &places.state_folder()?, None).await?;
+    let console = operator::bind(console).await?;
+
+    let state = places.state_folder()?;
+    let mut service = serving.start(policy, &state, None).await?;
+    if let Some(socket) = console {
+        let gate = service.edge.gate();
+        let listener = operator::Listener {
+            state,
+            home: operator::Home::Gate(gate.clone()),
+            tls: tls.clone(),
+            hosts: allow_host.clone(),
+        };
+        let (_, serving) = listener.start(socket)?;
+        gate.spawn(gate.draining().clone().run_until_cancelled_owned(serving));
+    }
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!("listening on {scheme}://{}", socket.local_addr()?);
     let listener = Listener {

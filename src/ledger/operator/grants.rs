@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::Row;
 
 use super::Operator;
@@ -10,7 +10,7 @@ use super::steer::must_be_open;
 use crate::ledger::{Error, Event, Kind, Proposal, Result, Time, id, runs};
 
 /// What a grant covers. Its maker checks that the patterns and the condition are valid.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct NewGrant {
     /// The run's id.
     pub run: String,
@@ -41,7 +41,7 @@ impl NewGrant {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct GrantRecord {
     pub id: String,
     #[serde(flatten)]

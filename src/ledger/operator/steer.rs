@@ -1,6 +1,6 @@
 //! Steering runs: steps, blocks and stops.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
@@ -10,7 +10,7 @@ use crate::ledger::{Error, Event, Kind, Result, StopRecord, Time, id, runs};
 use crate::policy::{self, Caller};
 use crate::redact::Redact;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct RunRecord {
     pub id: String,
     pub caller: String,
@@ -27,7 +27,7 @@ pub struct RunRecord {
 }
 
 /// An open block.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct BlockRecord {
     pub id: String,
     pub environment: String,

@@ -37,6 +37,8 @@ pub enum Kind {
     Block,
     /// A stop that was ordered or lifted
     Stop,
+    /// An operator's token, link or session that was made or revoked
+    Token,
 }
 
 /// One event. Fill in what applies and take the rest from `Event::default()`, which is a call.

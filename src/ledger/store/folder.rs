@@ -26,6 +26,10 @@ impl Folder {
         self.0.join("bell")
     }
 
+    pub fn consoles(&self) -> PathBuf {
+        self.0.join("consoles")
+    }
+
     pub fn journals(&self) -> PathBuf {
         self.0.join("record")
     }

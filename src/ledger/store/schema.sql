@@ -150,6 +150,18 @@ CREATE TABLE stops (
     revision BIGINT NOT NULL
 );
 
+-- Operators' API tokens, one-time links and sessions. Of each secret only a digest is kept.
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    standing TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
 CREATE TABLE pins (
     origin TEXT NOT NULL,
     server TEXT NOT NULL,

@@ -19,6 +19,7 @@ use super::{contexts, credentials, servers};
 use crate::policy::callers::Callers;
 use crate::policy::decision::{Ground, OwnFiles};
 use crate::policy::inspect::Inspector;
+use crate::policy::operators::Operators;
 use crate::policy::{Lock, Policy, Server};
 
 const WAIT: Duration = Duration::from_secs(45);
@@ -147,8 +148,17 @@ pub(super) fn load(
         }
         _ => Callers::default(),
     };
+    let operators = match (root.operators.take(), parts.first()) {
+        (Some(mut operators), Some(Part { document, .. })) => {
+            let resolved = operators.value.resolve(document.folder(), &credentials);
+            resolved.map_err(|invalid| document.mistake(&operators, invalid))?;
+            operators.value
+        }
+        _ => Operators::default(),
+    };
     let mut secret_files = servers::secret_files(&credentials, &servers);
     secret_files.extend(callers.secret_files().map(Path::to_owned));
+    secret_files.extend(operators.oidc.iter().filter_map(|oidc| oidc.ca.clone()));
     let own_files = Arc::new(OwnFiles::new(
         (inputs.paths())
             .chain(parts.iter().map(|part| &*part.document.path))
@@ -169,6 +179,7 @@ pub(super) fn load(
     Ok(Policy {
         limits: root.limits,
         callers,
+        operators,
         source: source.clone(),
         state_folder: state_folder.to_owned(),
         inputs: inputs.clone(),
@@ -201,6 +212,7 @@ struct Root {
     limits: super::Limits,
     inspector: Inspector,
     callers: Option<At<Callers>>,
+    operators: Option<At<Operators>>,
 }
 
 impl Root {
@@ -219,6 +231,7 @@ impl Root {
             limits: text.limits.take().map(|at| at.value).unwrap_or_default(),
             inspector,
             callers: text.callers.take(),
+            operators: text.operators.take(),
         })
     }
 }

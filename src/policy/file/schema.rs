@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::values::{At, Moment, Period, SettingText, or_blank, period, present};
 use crate::policy::callers::Callers;
 use crate::policy::inspect::{Arguments, Patterns};
+use crate::policy::operators::Operators;
 use crate::policy::{Axis, Isolate, Mode, PinMode, Rate, Risk, Transport};
 
 pub(super) type Named<T> = IndexMap<At<String>, T>;
@@ -53,6 +54,8 @@ pub(super) struct PolicyText {
     pub axes: Option<At<BTreeMap<Axis, Patterns>>>,
     /// Who may ask.
     pub callers: Option<At<Callers>>,
+    /// Where the console is, and who may sign in to it.
+    pub operators: Option<At<Operators>>,
     /// Bounds on what callers may use.
     pub limits: Option<At<Limits>>,
 }

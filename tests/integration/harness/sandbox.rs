@@ -78,6 +78,7 @@ impl Sandbox {
             .env("PATH", std::env::join_paths(path).unwrap())
             .env("HOME", self.path("home"))
             .env("POSTERN_STATE", self.path("state"))
+            .env("POSTERN_CONSOLE", "127.0.0.1:0")
             .envs(self.env.iter().cloned());
         if self.path(Self::POLICY).exists() {
             command.env("POSTERN_CONFIG", self.path(Self::POLICY));
