@@ -1,5 +1,4 @@
 //! What the tests share. Everything blocks, waits on a condition, and cleans up when dropped.
-#![allow(dead_code, unused_imports)]
 
 mod client;
 mod everything;
@@ -19,7 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, LEGACY, MODERN, VERSIONS};
 pub use everything::{Everything, Wire};
-pub use http::{Event, Request, Response};
+pub use http::{Request, Response};
 pub use message::Message;
 pub use namespace::with_loopback_only;
 pub use official::{Sdk, Transport};
