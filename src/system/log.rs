@@ -32,6 +32,16 @@ pub fn init(level: LevelFilter) {
     }
 }
 
+/// Writes JSON documents that are already redacted, a line each, whatever the level and format.
+pub fn documents(name: &str, documents: &[String]) -> io::Result<()> {
+    let time = humantime::format_rfc3339_millis(SystemTime::now());
+    let head = format!(r#"{{"time":"{time}","level":"info","message":"{name}","{name}":"#);
+    documents.iter().try_for_each(|document| {
+        let line = format!("{head}{}}}\n", inert(document));
+        io::stderr().write_all(line.as_bytes())
+    })
+}
+
 #[derive(Clone, Copy)]
 enum Format {
     Readable,

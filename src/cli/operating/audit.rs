@@ -98,6 +98,7 @@ impl Audit {
             since,
             until,
             after,
+            before: None,
             newest_first,
         };
         if let Some(limit) = self.limit {

@@ -6,11 +6,13 @@ use serde::{Serialize, Serializer};
 
 use crate::policy::{Mode, Risk};
 use crate::redact::Redacted;
+use crate::telemetry;
 use crate::wire::{Json, Object};
 
 /// What an event tells of.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum Kind {
     /// A tool call, allowed or not, as it was answered
     #[default]
@@ -37,8 +39,22 @@ pub enum Kind {
     Block,
     /// A stop that was ordered or lifted
     Stop,
+    /// A credential that was fetched, stored or removed
+    Credential,
+    /// A short-lived use of a credential that began or ended
+    Lease,
+    /// A plain HTTP or Git request, allowed or not
+    Egress,
+    /// An operator who signed in, or failed to
+    SignIn,
     /// An operator's token, link or session that was made or revoked
     Token,
+    /// An agent that was launched
+    Launch,
+    /// A notice that was sent to people
+    Notice,
+    /// Old events that were archived and pruned
+    Archive,
 }
 
 /// One event. Fill in what applies and take the rest from `Event::default()`, which is a call.
@@ -66,14 +82,15 @@ pub struct Event<'a> {
     #[serde(skip)]
     pub proposal: Option<&'a str>,
     /// A call's arguments, or another request's params. Whole if `risk` is write or danger;
-    /// otherwise the first 4 KiB are kept, with the full size.
+    /// otherwise a head is kept, with the full size.
     #[serde(skip)]
     pub arguments: Option<Body<'a>>,
     /// What the agent was answered, be it a result or a JSON-RPC error. Kept as `arguments` is.
     #[serde(skip)]
     pub result: Option<Body<'a>>,
 
-    /// One word for how it ended, such as `ok`, `error`, `denied`, `held` or `loaded`.
+    /// One word for how it ended, such as `ok`, `error`, `denied`, `held` or `loaded`. It labels
+    /// a metric, so it is one of a fixed few.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<&'a str>,
     /// The JSON-RPC method of a request that is not a tool call.
@@ -88,6 +105,8 @@ pub struct Event<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<&'a str>,
@@ -100,6 +119,21 @@ pub struct Event<'a> {
     /// Anything else, from a trusted source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<&'a serde_json::Value>,
+}
+
+impl Event<'_> {
+    /// Adds it to this process's metrics.
+    pub(super) fn count(&self) {
+        let outcome = self.outcome.unwrap_or_default();
+        if let (Kind::Call, Some(mode), Some(took)) = (self.kind, self.mode, self.took) {
+            return telemetry::call_answered(self.server.unwrap_or_default(), mode, outcome, took);
+        }
+        if self.kind == Kind::Policy {
+            telemetry::policy_loaded(outcome == "loaded");
+        }
+        let kind = serde_json::json!(self.kind);
+        telemetry::event_recorded(kind.as_str().unwrap_or_default(), outcome);
+    }
 }
 
 /// Redacted JSON text. Make one with `.into()`.

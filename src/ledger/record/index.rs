@@ -6,9 +6,10 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::batch::Stretch;
+use super::batch::{Layout, Stretch};
 use super::journal::{BATCH_BYTES, SEGMENT_BYTES};
-use super::line::{self, KEYS, Line};
+use super::line::{self, Line};
+use super::tally::Tally;
 use crate::ledger::store::{Folder, blocking};
 use crate::ledger::{Error, Result, Time};
 
@@ -64,19 +65,19 @@ impl Index<'_> {
         self.insert(batch, lines).await
     }
 
-    async fn insert(&mut self, batch: NewBatch, lines: &[u8]) -> Result<()> {
-        if batch.events == 0 {
+    async fn insert(&mut self, mut batch: NewBatch, lines: &[u8]) -> Result<()> {
+        let (seq, events) = (self.events + 1, batch.order.len() as i64);
+        if events == 0 {
             return Ok(());
         }
-        let seq = self.events + 1;
-        self.events += batch.events;
+        self.events += events;
         let (earliest, latest) = batch.times.unwrap_or_default();
         sqlx::query("INSERT INTO batches VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(seq)
-            .bind(batch.events)
+            .bind(events)
             .bind(earliest.0)
             .bind(latest.0)
-            .bind(serde_json::to_string(&batch.stretches)?)
+            .bind(serde_json::to_string(&batch.layout())?)
             .bind(String::from_utf8_lossy(lines).into_owned())
             .execute(&mut *self.sql)
             .await?;
@@ -89,7 +90,7 @@ impl Index<'_> {
             let insert = terms.iter().fold(insert, |insert, term| insert.bind(term));
             insert.execute(&mut *self.sql).await?;
         }
-        Ok(())
+        batch.tally.save(self.sql).await
     }
 
     async fn save(&mut self, cursor: &Cursor) -> Result<()> {
@@ -117,33 +118,44 @@ impl Index<'_> {
 
 #[derive(Default)]
 struct NewBatch {
-    events: i64,
+    /// Each line's time and stretch. Within a stretch the times never go back, as a clock may.
+    order: Vec<(Time, usize)>,
     times: Option<(Time, Time)>,
     stretches: Vec<Stretch>,
     /// Most lines repeat another's keys, so these are split only once for each combination.
     keys: foldhash::HashSet<Vec<u8>>,
+    tally: Tally,
 }
 
 impl NewBatch {
-    /// A damaged line is numbered like any other, for `verify` to name.
+    /// Adds a line of the next stretch. A damaged one is numbered too, for `verify` to name.
     fn add(&mut self, line: Option<&Line<'_>>) {
-        self.events += 1;
+        let stretch = self.stretches.len();
+        let before = self.order.last().filter(|last| last.1 == stretch);
+        let time = before.map(|last| last.0).max(line.map(|line| line.time));
+        self.order.push((time.unwrap_or_default(), stretch));
         let Some(line) = line else { return };
         let (earliest, latest) = self.times.unwrap_or((line.time, line.time));
         self.times = Some((earliest.min(line.time), latest.max(line.time)));
         if !self.keys.contains(line.keys) {
             self.keys.insert(line.keys.to_vec());
         }
+        self.tally.add(line);
+    }
+
+    /// Writers are merged by time.
+    fn layout(&mut self) -> Layout {
+        self.order.sort();
+        let turns = self.order.chunk_by(|one, next| one.1 == next.1);
+        Layout {
+            turns: turns.map(|turn| (turn[0].1, turn.len())).collect(),
+            stretches: std::mem::take(&mut self.stretches),
+        }
     }
 
     fn terms(&self) -> Vec<i64> {
-        let pairs = self.keys.iter();
-        let pairs = pairs.flat_map(|keys| KEYS.into_iter().zip(line::fields(keys)));
-        let terms: BTreeSet<_> = pairs
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| line::term(key, value))
-            .collect();
-        terms.into_iter().collect()
+        let keys = self.keys.iter().map(|keys| line::keys(keys));
+        Vec::from_iter(keys.flat_map(line::terms).collect::<BTreeSet<_>>())
     }
 }
 

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::{Chain, Event};
 use crate::ledger::store::{Folder, blocking};
 use crate::ledger::{Error, Result, Time};
+use crate::policy::Record;
+use crate::telemetry;
 
 /// A journal moves on to a new file at this size, so that old events can be archived by the file.
 pub(super) const SEGMENT_BYTES: u64 = if cfg!(test) { 1 << 20 } else { 64 << 20 };
@@ -21,6 +23,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 pub(in crate::ledger) struct Journal {
     /// Notified when there is a batch to index.
     pub batch_ready: Notify,
+    pub(super) settings: watch::Sender<Record>,
     folder: Folder,
     writer: i64,
     tail: Mutex<Tail>,
@@ -61,11 +64,19 @@ impl Journal {
         };
         Ok(Self {
             batch_ready: Notify::new(),
+            settings: watch::Sender::default(),
             folder: folder.clone(),
             writer,
             tail: Mutex::new(tail),
             synced: tokio::sync::Mutex::default(),
         })
+    }
+
+    /// Puts a policy's `record:` in force.
+    pub fn configure(&self, settings: &Record) {
+        self.tail.lock().chain.kept = settings.head;
+        let replace = |old: &mut Record| std::mem::replace(old, settings.clone()) != *settings;
+        self.settings.send_if_modified(replace);
     }
 
     pub fn append(&self, event: &Event<'_>) -> Result<()> {
@@ -98,7 +109,12 @@ impl Journal {
         let (folder, writer) = (self.folder.clone(), self.writer);
         let sync = move || {
             for segment in from.max(1)..=end.segment {
-                File::open(folder.journal(writer, segment))?.sync_data()?;
+                match File::open(folder.journal(writer, segment)) {
+                    // It has been archived and pruned.
+                    Err(gone)
+                        if gone.kind() == io::ErrorKind::NotFound && segment < end.segment => {}
+                    file => file?.sync_data()?,
+                }
             }
             if from != end.segment {
                 File::open(folder.journals())?.sync_all()?;
@@ -110,8 +126,14 @@ impl Journal {
         Ok(())
     }
 
-    /// A line that was written in part is completed later, so the file never needs repair.
     fn write(&self, tail: &mut Tail) -> Result<()> {
+        let written = self.try_write(tail);
+        telemetry::record_writable(written.is_ok());
+        written
+    }
+
+    /// A line that was written in part is completed later, so the file never needs repair.
+    fn try_write(&self, tail: &mut Tail) -> Result<()> {
         while !tail.unwritten.is_empty() {
             let written = match tail.file.write(&tail.unwritten) {
                 Ok(0) => return Err(Error::Record(io::ErrorKind::WriteZero.into())),

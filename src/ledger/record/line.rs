@@ -7,15 +7,13 @@ use serde::Serialize;
 
 use super::{Body, Event};
 use crate::ledger::Time;
-use crate::policy::Risk;
+use crate::policy::{Record, Risk};
 
 /// The fields that can be searched, in the order of a line.
 pub(super) const KEYS: [&str; 8] = [
     "kind", "caller", "run", "server", "tool", "mode", "reviewer", "proposal",
 ];
 
-/// How much of a read's arguments or result is kept.
-const HEAD: usize = 4096;
 const HASH: usize = 2 * blake3::OUT_LEN;
 
 /// The end of one writer's chain.
@@ -23,6 +21,8 @@ pub(in crate::ledger) struct Chain {
     writer: i64,
     length: i64,
     head: blake3::Hash,
+    /// How many bytes of a read's arguments or result are kept.
+    pub(super) kept: usize,
 }
 
 impl Chain {
@@ -37,6 +37,7 @@ impl Chain {
             writer,
             length,
             head,
+            kept: Record::default().head,
         }
     }
 
@@ -50,6 +51,7 @@ impl Chain {
 
     /// Writes `event` to `out` as the chain's next line.
     pub fn append(&mut self, event: &Event<'_>, time: Time, out: &mut Vec<u8>) {
+        event.count();
         self.length += 1;
         let start = out.len();
         out.resize(start + HASH, 0);
@@ -69,8 +71,9 @@ impl Chain {
 
         let payload = out.len();
         let whole = event.risk.is_some_and(|risk| risk > Risk::Read);
-        body(out, event.arguments, whole);
-        body(out, event.result, whole);
+        let kept = if whole { usize::MAX } else { self.kept };
+        body(out, event.arguments, kept);
+        body(out, event.result, kept);
 
         self.head = self.link(&out[start + HASH..payload], &out[payload..]);
         out[start..start + HASH].copy_from_slice(self.head.to_hex().as_bytes());
@@ -79,7 +82,7 @@ impl Chain {
 
     /// Moves past `line` if it is the chain's next, or else says what is wrong with it.
     pub(super) fn follow(&mut self, line: &Line<'_>) -> Result<(), String> {
-        let (writer, due) = (self.writer, self.length + 1);
+        let (writer, due) = (self.writer, self.length.saturating_add(1));
         if line.number != due {
             let found = line.number;
             return Err(format!(
@@ -111,16 +114,16 @@ fn field(out: &mut Vec<u8>, value: Option<impl Serialize>) {
     }
 }
 
-fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, whole: bool) {
+fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, kept: usize) {
     out.push(b'\t');
     let Some(Body(json)) = body else { return };
     let mut rest = json.as_bytes();
-    if !whole && rest.len() > HEAD {
+    if rest.len() > kept {
         out.push(b'~');
         out.extend_from_slice(itoa::Buffer::new().format(rest.len()).as_bytes());
         out.push(b' ');
         let starts_a_character = |byte: &u8| byte & 0xc0 != 0x80;
-        let end = rest[..=HEAD].iter().rposition(starts_a_character);
+        let end = rest[..=kept].iter().rposition(starts_a_character);
         rest = &rest[..end.unwrap_or(0)];
     }
     // In valid JSON these stand only between tokens.
@@ -134,6 +137,8 @@ fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, whole: bool) {
 
 /// The parts of a line.
 pub(super) struct Line<'a> {
+    /// All of it, with its line feed.
+    pub text: &'a [u8],
     pub hash: &'a [u8],
     pub writer: i64,
     pub number: i64,
@@ -147,13 +152,14 @@ pub(super) struct Line<'a> {
 
 impl<'a> Line<'a> {
     /// `None` if the line is damaged.
-    pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let line = line.strip_suffix(b"\n")?;
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
+        let line = text.strip_suffix(b"\n")?;
         let mut tabs = memchr::memchr_iter(b'\t', line);
         let [hash, writer, number, time] = [tabs.next()?, tabs.next()?, tabs.next()?, tabs.next()?];
         let (keys, facts) = (tabs.nth(KEYS.len() - 1)?, tabs.next()?);
         let integer = |after: usize, end| str::from_utf8(&line[after + 1..end]).ok()?.parse().ok();
         Some(Self {
+            text,
             hash: &line[..hash],
             writer: integer(hash, writer)?,
             number: integer(writer, number)?,
@@ -175,11 +181,33 @@ pub(super) fn fields(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\t')
 }
 
-/// What the index stores for a key with this value. Two that collide only cost a needless read.
-pub(super) fn term(key: &str, value: &[u8]) -> i64 {
-    let mut term = [0; 8];
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(key.as_bytes()).update(value);
+/// The values of [`KEYS`], each empty or a JSON string.
+pub(super) type Keys<'a> = [&'a [u8]; KEYS.len()];
+
+pub(super) fn keys(text: &[u8]) -> Keys<'_> {
+    let mut fields = fields(text);
+    KEYS.map(|_| fields.next().unwrap_or_default())
+}
+
+/// What the index stores for events with these keys. Two that collide only cost a needless read.
+///
+/// A busy batch has nearly every mode and every name, so it also says which occur together.
+pub(super) fn terms(keys: Keys<'_>) -> impl Iterator<Item = i64> {
+    let [_, _, _, _, _, mode, _, _] = keys;
+    let present = KEYS.into_iter().zip(keys);
+    let present = present.filter(|(_, value)| !value.is_empty());
+    present.flat_map(move |(key, value)| {
+        let paired = !mode.is_empty() && matches!(key, "caller" | "run" | "server" | "tool");
+        let pair = paired.then(|| term([key.as_bytes(), value, mode]));
+        pair.into_iter().chain([term([key.as_bytes(), value, b""])])
+    })
+}
+
+fn term(parts: [&[u8]; 3]) -> i64 {
+    let (mut term, mut hasher) = ([0; 8], blake3::Hasher::new());
+    for part in parts {
+        hasher.update(part);
+    }
     hasher.finalize_xof().fill(&mut term);
     i64::from_le_bytes(term)
 }

@@ -1,14 +1,13 @@
 //! Finds events, in constant memory.
 
 use std::collections::VecDeque;
-use std::fmt::Write;
+use std::fs::File;
 
-use serde::de::IgnoredAny;
 use sqlx::AssertSqlSafe;
 
-use super::Kind;
 use super::batch::{Batch, Row};
 use super::line::{self, KEYS, Line};
+use super::{Entry, Kind, retention};
 use crate::ledger::store::{Store, blocking};
 use crate::ledger::{Error, Result, Time};
 use crate::policy::Mode;
@@ -28,185 +27,159 @@ pub struct Filter {
     pub until: Option<Time>,
     /// Only events with a greater `seq`.
     pub after: i64,
+    /// Only events with a lesser `seq`.
+    pub before: Option<i64>,
     pub newest_first: bool,
 }
 
-impl Filter {
-    /// The wanted value of each of [`KEYS`], spelled as in a line.
-    fn keys(&self) -> Vec<Option<String>> {
-        let Self {
-            kind,
-            caller,
-            run,
-            server,
-            tool,
-            mode,
-            reviewer,
-            proposal,
-            ..
-        } = self;
-        let values = serde_json::json!([kind, caller, run, server, tool, mode, reviewer, proposal]);
-        let values = values.as_array().into_iter().flatten();
-        values
-            .map(|value| (!value.is_null()).then(|| value.to_string()))
-            .collect()
-    }
+/// A filter, ready to be held against lines.
+#[derive(Clone)]
+pub(super) struct Sieve {
+    filter: Filter,
+    /// The wanted value of each of [`KEYS`] as a line spells it, or nothing.
+    keys: [String; KEYS.len()],
 }
 
-/// An event as it was recorded.
-#[derive(Debug, Clone)]
-pub struct Entry {
-    /// Its place among the events of all writers, from 1. It never changes.
-    pub seq: i64,
-    /// The whole event as a JSON object.
-    pub json: String,
-}
-
-impl Entry {
-    /// `None` if the line is damaged.
-    fn of(seq: i64, line: &Line<'_>) -> Option<Self> {
-        let time = serde_json::to_string(&line.time).ok()?;
-        let mut json = format!(r#"{{"seq":{seq},"time":{time}"#);
-        for (key, value) in KEYS.into_iter().zip(line::fields(line.keys)) {
-            write!(json, r#","{key}":{}"#, value_or_null(value)?).ok()?;
+impl Sieve {
+    pub fn new(filter: Filter) -> Self {
+        fn spell(value: &Option<impl serde::Serialize>) -> String {
+            let json = value.as_ref().map(|value| serde_json::json!(value));
+            json.map(|json| json.to_string()).unwrap_or_default()
         }
-        let facts = value_or_null(line.facts)?;
-        let facts = facts.strip_prefix('{')?.strip_suffix('}')?;
-        if !facts.trim().is_empty() {
-            write!(json, ",{facts}").ok()?;
-        }
-        for (key, body) in ["arguments", "result"].into_iter().zip(line.bodies()) {
-            match body.strip_prefix(b"~") {
-                None => write!(json, r#","{key}":{}"#, value_or_null(body)?).ok()?,
-                Some(cut) => {
-                    let (size, head) = str::from_utf8(cut).ok()?.split_once(' ')?;
-                    let size: u64 = size.parse().ok()?;
-                    let head = serde_json::to_string(head).ok()?;
-                    write!(
-                        json,
-                        r#","{key}":{{"head":{head},"size":{size}}},"{key}_cut":true"#
-                    )
-                    .ok()?;
-                }
-            }
-        }
-        let (writer, hash) = (line.writer, hex_digits(line.hash)?);
-        write!(json, r#","writer":{writer},"hash":"{hash}"}}"#).ok()?;
-        Some(Self { seq, json })
+        let keys = [
+            spell(&filter.kind),
+            spell(&filter.caller),
+            spell(&filter.run),
+            spell(&filter.server),
+            spell(&filter.tool),
+            spell(&filter.mode),
+            spell(&filter.reviewer),
+            spell(&filter.proposal),
+        ];
+        Self { filter, keys }
     }
 
-    fn damaged(seq: i64) -> Self {
-        let json =
-            format!(r#"{{"seq":{seq},"time":null,"kind":"damaged","caller":null,"run":null}}"#);
-        Self { seq, json }
+    /// A damaged event might have matched, so it always passes.
+    pub fn passes(&self, seq: i64, line: Option<&Line<'_>>) -> bool {
+        let filter = &self.filter;
+        let matches = |line: &Line<'_>| {
+            let mut keys = self.keys.iter().zip(line::fields(line.keys));
+            filter.since.is_none_or(|since| line.time >= since)
+                && filter.until.is_none_or(|until| line.time <= until)
+                && keys.all(|(wanted, found)| wanted.is_empty() || wanted.as_bytes() == found)
+        };
+        seq > filter.after
+            && filter.before.is_none_or(|before| seq < before)
+            && line.is_none_or(matches)
     }
-}
-
-fn value_or_null(field: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(field).ok()?;
-    if text.is_empty() {
-        return Some("null");
-    }
-    serde_json::from_str::<IgnoredAny>(text).ok().map(|_| text)
-}
-
-fn hex_digits(field: &[u8]) -> Option<&str> {
-    let digits = field.iter().all(u8::is_ascii_hexdigit);
-    str::from_utf8(field).ok().filter(|_| digits)
 }
 
 /// The events that match a filter, among those recorded before the search began.
 pub struct Entries<'a> {
     batches: Batches<'a>,
-    keys: Vec<Option<String>>,
     found: VecDeque<Entry>,
 }
 
 impl<'a> Entries<'a> {
     pub(in crate::ledger) async fn search(store: &'a Store, filter: Filter) -> Result<Self> {
-        store.index().await?;
-        let last: i64 = sqlx::query_scalar("SELECT events FROM ledger")
-            .fetch_one(&mut *store.read().await?)
-            .await?;
         Ok(Self {
-            keys: filter.keys(),
-            batches: Batches::new(store, filter, last),
+            batches: Batches::search(store, filter).await?,
             found: VecDeque::new(),
         })
     }
 
-    /// A damaged event might have matched, so it is always given, with the kind `damaged`.
+    /// The `seq` of the record's last event when the search began. To follow, search after it.
+    pub fn last(&self) -> i64 {
+        self.batches.last
+    }
+
+    /// A damaged event is always given, with the kind `damaged`.
     pub async fn next(&mut self) -> Result<Option<Entry>> {
         while self.found.is_empty() {
-            let Some(batch) = self.batches.next().await? else {
-                return Ok(None);
+            let sieve = self.batches.sieve.clone();
+            let sift = move |batch: Batch| {
+                let lines = batch.lines();
+                let wanted = lines.filter(|(seq, line)| sieve.passes(*seq, line.as_ref()));
+                Ok(wanted
+                    .map(|(seq, line)| Entry::of(seq, line.as_ref()))
+                    .collect())
             };
-            for (seq, line) in batch.lines() {
-                if seq > self.batches.filter.after
-                    && line.as_ref().is_none_or(|line| self.wants(line))
-                {
-                    let entry = line.and_then(|line| Entry::of(seq, &line));
-                    self.found
-                        .push_back(entry.unwrap_or_else(|| Entry::damaged(seq)));
-                }
+            match self.batches.next(sift).await? {
+                Some(found) => self.found = found,
+                None => return Ok(None),
             }
         }
-        Ok(match self.batches.filter.newest_first {
+        Ok(match self.batches.sieve.filter.newest_first {
             true => self.found.pop_back(),
             false => self.found.pop_front(),
         })
     }
-
-    fn wants(&self, line: &Line<'_>) -> bool {
-        let filter = &self.batches.filter;
-        let mut keys = self.keys.iter().zip(line::fields(line.keys));
-        filter.since.is_none_or(|since| line.time >= since)
-            && filter.until.is_none_or(|until| line.time <= until)
-            && keys.all(|(wanted, found)| wanted.as_ref().is_none_or(|key| key.as_bytes() == found))
-    }
 }
 
-/// The batches that may hold events for a filter.
+/// The batches that may hold events for a filter. Nothing is pruned while this exists.
 pub(super) struct Batches<'a> {
-    store: &'a Store,
-    filter: Filter,
+    pub store: &'a Store,
+    pub sieve: Sieve,
+    pub last: i64,
     /// The first and last `seq` of the batches still to be fetched.
     remaining: (i64, i64),
     fetched: VecDeque<Row>,
+    _reading: File,
 }
 
 impl<'a> Batches<'a> {
-    pub fn new(store: &'a Store, filter: Filter, last: i64) -> Self {
-        Self {
+    pub async fn search(store: &'a Store, filter: Filter) -> Result<Self> {
+        store.index().await?;
+        let _reading = retention::hold_off(&store.folder).await?;
+        let (last, first): (i64, i64) = sqlx::query_as(
+            "SELECT events, (SELECT COALESCE(MAX(seq), 0) FROM batches WHERE seq <= $1) FROM ledger",
+        )
+        .bind(filter.after.saturating_add(1))
+        .fetch_one(&mut *store.read().await?)
+        .await?;
+        Ok(Self {
             store,
-            filter,
-            remaining: (0, last),
+            last,
+            remaining: (first, filter.before.map_or(last, |end| end.min(last))),
+            sieve: Sieve::new(filter),
             fetched: VecDeque::new(),
-        }
+            _reading,
+        })
     }
 
-    pub async fn next(&mut self) -> Result<Option<Batch>> {
+    /// Ends with the batch that holds this event, which may be newer than the search.
+    pub fn end_at(&mut self, last: i64) {
+        (self.last, self.remaining.1) = (last, last);
+    }
+
+    /// Reads the next batch and does `work` with it, off the runtime's thread.
+    pub async fn next<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(Batch) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let Some(row) = self.next_row().await? else {
+            return Ok(None);
+        };
+        let folder = self.store.folder.clone();
+        blocking(move || work(Batch::read(row, &folder)?).map(Some)).await
+    }
+
+    pub async fn next_row(&mut self) -> Result<Option<Row>> {
         if self.fetched.is_empty() {
             self.fetch().await?;
         }
-        let Some(row) = self.fetched.pop_front() else {
-            return Ok(None);
-        };
-        match self.filter.newest_first {
-            true => self.remaining.1 = row.0 - 1,
-            false => self.remaining.0 = row.0 + 1,
+        let row = self.fetched.pop_front();
+        match (&row, self.sieve.filter.newest_first) {
+            (Some(row), true) => self.remaining.1 = row.0 - 1,
+            (Some(row), false) => self.remaining.0 = row.0 + 1,
+            (None, _) => {}
         }
-        let folder = self.store.folder.clone();
-        blocking(move || Batch::read(row, &folder).map(Some)).await
+        Ok(row)
     }
 
     async fn fetch(&mut self) -> Result<()> {
-        let filter = &self.filter;
-        let terms: Vec<i64> = KEYS
-            .into_iter()
-            .zip(filter.keys())
-            .filter_map(|(key, value)| Some(line::term(key, value?.as_bytes())))
-            .collect();
+        let Sieve { filter, keys } = &self.sieve;
+        let terms: Vec<i64> = line::terms(keys.each_ref().map(String::as_bytes)).collect();
         let mentions: String = (0..terms.len())
             .map(|n| {
                 format!(

@@ -1,58 +1,82 @@
 //! Checks every chain from its first event to its last.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
+use super::checkpoint::Position;
 use super::query::Batches;
-use super::{Chain, Filter, SHARED_WRITER};
+use super::retention::Pruned;
+use super::walk::Walk;
+use super::{Checkpoint, Filter, Progress, PublicKey};
 use crate::ledger::store::Store;
-use crate::ledger::{Error, Result};
+use crate::ledger::{Error, Operator, Result};
+
+/// What is known of a record from outside it.
+#[derive(Debug, Clone, Default)]
+pub struct Trust {
+    /// The keys that may have signed. With none, the checkpoint's own is trusted.
+    pub keys: Vec<PublicKey>,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+impl Trust {
+    /// Checks the checkpoint's signature, and returns the keys that are trusted.
+    pub(super) fn signers(&self) -> Result<Vec<PublicKey>> {
+        let mut keys = self.keys.clone();
+        if let Some(checkpoint) = &self.checkpoint {
+            checkpoint.check(&keys, "the checkpoint")?;
+            keys.push(checkpoint.key);
+        }
+        Ok(keys)
+    }
+}
 
 /// What an intact record holds.
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Verified {
+    /// The `seq` of the last event.
     pub events: i64,
     /// How many writers recorded them.
     pub chains: usize,
+    /// How many of the first events were not there to be read, having been archived.
+    pub archived: i64,
+}
+
+impl Verified {
+    pub(super) fn of(start: &Position, end: &Position) -> Self {
+        Self {
+            events: end.events,
+            chains: end.chains.len(),
+            archived: start.events,
+        }
+    }
+}
+
+impl Operator {
+    /// As [`Operator::verify`], and holds the record against what is known from outside.
+    pub async fn verify_against(&self, trust: &Trust, progress: Progress<'_>) -> Result<Verified> {
+        check(self.store(), trust, progress).await
+    }
 }
 
 pub(in crate::ledger) async fn verify(store: &Store) -> Result<Verified> {
-    store.index().await?;
-    // One statement, so that the count and the heads are of one moment.
-    let ends: Vec<(i64, i64, String, i64)> = sqlx::query_as(
-        "SELECT $1, chain_length, chain_head, events FROM ledger UNION ALL
-         SELECT id, w.chain_length, w.chain_head, events FROM writers w, ledger",
-    )
-    .bind(SHARED_WRITER)
-    .fetch_all(&mut *store.read().await?)
-    .await?;
-    let events = ends.first().map_or(0, |end| end.3);
+    check(store, &Trust::default(), &|_, _| {}).await
+}
 
-    let mut chains = BTreeMap::new();
-    let mut batches = Batches::new(store, Filter::default(), events);
-    let mut due = 1;
-    let broken = |seq, fault: String| Error::Broken { seq, fault };
-    while let Some(batch) = batches.next().await? {
-        for (seq, line) in batch.lines() {
-            let line = line.filter(|_| seq == due);
-            let line = line.ok_or_else(|| broken(due, "it is missing or damaged".into()))?;
-            let chain = chains.entry(line.writer);
-            let chain = chain.or_insert_with(|| Chain::start(line.writer));
-            chain.follow(&line).map_err(|fault| broken(seq, fault))?;
-            due += 1;
-        }
+async fn check(store: &Store, trust: &Trust, progress: Progress<'_>) -> Result<Verified> {
+    let mut batches = Batches::search(store, Filter::default()).await?;
+    let start = Pruned::read(store).await?.start(&trust.signers()?)?;
+    let indexed = Position::end(store).await?;
+    batches.end_at(indexed.events);
+
+    let walk = Walk::new(&start, trust.checkpoint.as_ref())?;
+    let walked = walk.through(&mut batches, (), |(), _| Ok(()), progress);
+    let end = walked.await?.0.finish()?;
+    let mut expected = indexed.chains.iter();
+    match expected.find(|&(writer, tip)| end.chains.get(writer) != Some(tip)) {
+        Some((writer, _)) => Err(Error::Broken {
+            seq: end.events,
+            fault: format!("the chain of writer {writer} does not end where the index says"),
+        }),
+        None => Ok(Verified::of(&start, &end)),
     }
-    if due <= events {
-        return Err(broken(due, "it and all later events are missing".into()));
-    }
-    for (writer, length, head, _) in ends.into_iter().filter(|end| end.1 > 0) {
-        let found = chains.get(&writer);
-        if found.is_none_or(|chain| (chain.length(), chain.head()) != (length, head)) {
-            let fault = format!("the chain of writer {writer} does not end where the index says");
-            return Err(broken(events, fault));
-        }
-    }
-    let chains = chains.len();
-    Ok(Verified { events, chains })
 }
