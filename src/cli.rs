@@ -95,6 +95,9 @@ fn dispatch(
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(async {
+        if serves {
+            crate::telemetry::start_tracing();
+        }
         match command {
             Command::Serving(command) => command.run(&places).await,
             Command::Operating(command) => command.run(&places).await,
@@ -103,6 +106,7 @@ fn dispatch(
             Command::Deploying(command) => command.run(&places).await,
         }
     });
+    runtime.block_on(crate::telemetry::flush_traces());
     // A read of standard input cannot be interrupted, so it is not waited for.
     runtime.shutdown_background();
     outcome

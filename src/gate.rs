@@ -143,6 +143,7 @@ impl Gate {
 
     fn take_effect(&self) {
         let policy = self.policy();
+        self.ledger.configure(&policy.record);
         self.note_policy("loaded", None);
         tracing::info!(
             version = policy.version(),
@@ -182,7 +183,7 @@ impl Gate {
             file @ Source::File(_) => file.origin(),
             inline => inline.to_string(),
         };
-        let detail = serde_json::json!({"origin": origin});
+        let detail = serde_json::json!({"origin": origin, "revision": policy.revision});
         let event = ledger::Event {
             detail: Some(&detail),
             kind: Kind::Policy,

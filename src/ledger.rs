@@ -34,7 +34,10 @@ pub use operator::{NewToken, Search, TokenKind, TokenRecord};
 pub use pins::Pins;
 pub use proposal::{Answer, Call, Proposal, State, Status, Terms};
 pub use proxy::{Claim, Doubt, NewProposal, Proxy, Run, Service, Waiter};
-pub use record::{Body, Entries, Entry, Event, Filter, Kind, Verified};
+pub use record::{
+    Archive, Archived, Body, Checkpoint, Entries, Entry, Event, Filter, Hour, Kind, Progress,
+    PublicKey, SigningKey, Trust, Use, Verified,
+};
 pub use runs::StopRecord;
 pub use time::Time;
 

@@ -14,5 +14,6 @@ pub mod operator;
 pub mod policy;
 pub mod redact;
 pub mod system;
+pub mod telemetry;
 pub mod upstream;
 pub mod wire;

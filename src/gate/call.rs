@@ -12,6 +12,7 @@ use crate::exchange;
 use crate::ledger::{Kind, Run};
 use crate::policy::{self, Cause, Decision, Mode, Purpose, Risk, ToolView, Verdict, View};
 use crate::redact;
+use crate::telemetry::Span;
 use crate::upstream::{Outgoing, Permit, Ready};
 use crate::wire::{Era, Json, Object, Reply, error, routing};
 
@@ -33,9 +34,10 @@ impl Gate {
     pub async fn call_tool(
         self: &Arc<Self>,
         visit: &Visit,
-        params: Object,
+        mut params: Object,
         headers: Option<&HeaderMap>,
     ) {
+        let span = Span::server("tools/call", &mut params);
         let name = params.str("name").unwrap_or_default();
         let arguments = params
             .get("arguments")
@@ -54,6 +56,7 @@ impl Gate {
         };
         let answer = exchange::answer(reply);
         self.record(&note, &answer);
+        note.trace(span, visit, &answer);
         visit.back.finish(answer).await;
     }
 

@@ -10,6 +10,7 @@ use super::{Gate, recheck};
 use crate::exchange::{self, Event, Exchange, Question, Wishes};
 use crate::ledger::{self, Answer, Claim, Doubt, Proposal};
 use crate::redact::Redact;
+use crate::telemetry;
 use crate::upstream::{Failure, Outgoing, Owner, Permit, Ready};
 use crate::wire::{Builder, Era, Json, Object, Reply};
 
@@ -68,6 +69,7 @@ impl Gate {
             Err(Unsent::Failed(why)) => return self.ledger.fail(proposal, &why.redact()).await,
         };
         let claim = self.ledger.claim(proposal, LEASE).await?;
+        telemetry::approval_waited(ledger::Time::now().since(proposal.created_at));
         let mut exchange = Exchange::new(wishes);
         let back = exchange.backchannel().clone();
         let outcome = tokio::select! {

@@ -9,6 +9,7 @@ use crate::exchange::Answer;
 use crate::ledger::{self, Event, Kind, Run};
 use crate::policy::{self, Caller, Decision, Mode, Risk};
 use crate::redact::{Redact, Redacted};
+use crate::telemetry::Span;
 use crate::upstream::Failure;
 use crate::wire::{Json, Object, error};
 
@@ -88,6 +89,29 @@ impl<'a> Note<'a> {
         results::failed(server, failure)
     }
 
+    /// Ends the request's span with how it was decided.
+    pub fn trace(&self, mut span: Span, visit: &Visit, answer: &Answer) {
+        if !span.is_recording() {
+            return;
+        }
+        self.with_event(|event| {
+            let attributes = [
+                ("mcp.protocol.version", Some(visit.version.as_str())),
+                ("postern.mode", Some(self.mode.as_str())),
+                ("postern.outcome", self.outcome),
+                ("postern.caller", event.caller),
+                ("postern.run", event.run),
+                ("postern.server", event.server),
+                ("postern.rule", event.rule),
+                ("postern.proposal", event.proposal),
+            ];
+            for (key, value) in attributes {
+                value.inspect(|value| span.set(key, value));
+            }
+        });
+        span.answered(answer.as_deref().map_err(|error| &**error));
+    }
+
     fn with_event<T>(&self, use_it: impl FnOnce(Event) -> T) -> T {
         let (run, menu) = self
             .place
@@ -108,6 +132,7 @@ impl<'a> Note<'a> {
             reason: self.reason.as_ref(),
             rule: self.rule.as_deref(),
             grant: self.grant.as_deref(),
+            workspace: self.caller.workspace.as_deref(),
             profile: self.caller.profile.as_deref(),
             step: run.as_ref().and_then(|run| run.step.as_deref()),
             policy: menu.map(|menu| menu.policy.version()),

@@ -10,6 +10,7 @@ use super::{Gate, Seat, Visit, results};
 use crate::exchange::{self, Answer};
 use crate::ledger::{Kind, Run};
 use crate::policy::{Mode, Risk};
+use crate::telemetry::Span;
 use crate::upstream::{List, Permit};
 use crate::wire::{Json, Object, Reply, error};
 
@@ -19,11 +20,12 @@ const MAX_SUBSCRIPTIONS: usize = 1000;
 type Candidate<'a> = (&'a Section, Permit);
 
 impl Gate {
-    pub async fn relay(&self, visit: &Visit, method: &str, params: Object) -> Answer {
+    pub async fn relay(&self, visit: &Visit, method: &str, mut params: Object) -> Answer {
         let lists = [List::Prompts, List::Resources, List::Templates];
         if let Some(list) = lists.into_iter().find(|list| list.method() == method) {
             return exchange::answer(self.list_other(visit, list, &params).await);
         }
+        let span = Span::server(method, &mut params);
         let mut note = Note::new(
             Kind::Request,
             visit,
@@ -32,6 +34,7 @@ impl Gate {
         );
         let answer = exchange::answer(self.forward(visit, method, &params, &mut note).await);
         self.record(&note, &answer);
+        note.trace(span, visit, &answer);
         answer
     }
 

@@ -1,7 +1,7 @@
 //! Why the ledger did not do what was asked.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Status, Time};
 
@@ -23,6 +23,14 @@ pub enum Error {
     Damaged(String),
     #[error("the record is not intact at event {seq}: {fault}")]
     Broken { seq: i64, fault: String },
+    #[error("the record is not intact: {0}")]
+    Unproven(String),
+    #[error("cannot {verb} {}: {cause}", path.display())]
+    File {
+        verb: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
     #[error("cannot watch the state folder: {0}")]
     Watch(#[from] notify::Error),
     #[error("the system gave no random bytes: {0}")]
@@ -55,6 +63,13 @@ pub enum Error {
     ClaimLapsed,
     #[error("the server's pins changed during the review; look at the difference again")]
     PinsChanged,
+}
+
+impl Error {
+    pub(super) fn file(verb: &'static str, path: &Path, cause: io::Error) -> Self {
+        let path = path.to_owned();
+        Self::File { verb, path, cause }
+    }
 }
 
 impl From<serde_json::Error> for Error {

@@ -19,9 +19,10 @@ pub use propose::NewProposal;
 pub use run::Run;
 pub use waiter::Waiter;
 
-use super::record::Journal;
+use super::record::{self, Journal};
 use super::store::{Steering, Store};
 use super::{Event, Result};
+use crate::policy::Record;
 
 /// Which approved calls a process can run.
 #[derive(Debug, Clone, Default)]
@@ -113,6 +114,11 @@ impl Proxy {
         &self.shared.service.origin
     }
 
+    /// Puts a policy's `record:` in force.
+    pub fn configure(&self, settings: &Record) {
+        self.shared.journal.configure(settings);
+    }
+
     /// Records an event with one `write`. On `Ok` it survives `kill -9` and every reader sees it.
     ///
     /// On an error the event waits in memory (up to 16 MiB of them) and is written once there is
@@ -153,8 +159,9 @@ impl Proxy {
     pub async fn close(&self) -> Result<()> {
         self._background.abort();
         let synced = self.sync().await.and(self.store().index().await);
+        let streamed = record::stream(self.store(), &self.shared.journal).await;
         self.store().close().await;
-        synced
+        synced.and(streamed)
     }
 
     pub(super) fn store(&self) -> &Store {

@@ -21,5 +21,6 @@ pub use outline::Outline;
 pub(super) use schema::{Access, Defaults};
 pub use schema::{Limits, json_schema};
 pub use values::{At, Moment};
+pub(super) use values::{Period, period};
 pub use watch::{Watch, watch};
 pub use yaml::Document;

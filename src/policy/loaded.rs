@@ -17,6 +17,8 @@ use super::{
 
 #[derive(Debug)]
 pub struct Policy {
+    pub revision: Option<String>,
+    pub record: super::Record,
     pub limits: Limits,
     pub callers: Callers,
     pub operators: Operators,

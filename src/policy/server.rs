@@ -38,7 +38,8 @@ pub struct Server {
     pub(super) risk_places: Vec<(String, Place)>,
     pub(super) catalog: Catalog,
     pub(super) arguments: IndexMap<String, Arguments>,
-    pub(super) workspaces: Option<Vec<String>>,
+    /// `None` is every workspace.
+    pub workspaces: Option<Vec<String>>,
     pub(super) rate_limit: Option<Rate>,
     pub(super) tool_rate_limits: Patterns<Rate>,
     pub(super) place: Option<Place>,

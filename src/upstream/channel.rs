@@ -13,6 +13,7 @@ use super::transport::{Delivery, Transport};
 use super::{Failure, server};
 use crate::exchange::{Backchannel, Logs};
 use crate::policy;
+use crate::telemetry;
 use crate::wire::{Builder, Era, IMPLEMENTATION, Json, Object, Version, frame, meta, routing};
 
 /// A request, in no era's terms.
@@ -143,6 +144,7 @@ fn notification(era: Era, method: &str, params: &Json) -> Delivery {
 fn envelope(id: u64, era: Era, call: Call) -> Delivery {
     let wishes = call.back.wishes();
     let mut headers = routing_headers(era, call.method, call.params);
+    headers.extend(telemetry::trace_headers(call.params));
     let number = Json::of(&id);
     let params = if era == Era::Legacy && wishes.progress_token.is_none() {
         call.params.json().clone()

@@ -13,6 +13,7 @@ use super::inbox::Outcome;
 use super::link::{Link, Session};
 use super::{Failure, Hello, Permit, features, task};
 use crate::exchange::{Backchannel, Feature, Logs};
+use crate::telemetry::Span;
 use crate::wire::{Era, Json, Object, Reply, error, meta};
 
 /// How many times a server may answer `input_required` to one request.
@@ -52,7 +53,9 @@ impl Ready {
 
     /// Sends the request. Dropping the future cancels it.
     pub async fn send(mut self, permit: Permit, back: &Backchannel) -> Outcome {
-        let request = permit.into_request();
+        let mut request = permit.into_request();
+        let mut span = Span::client(&request.method, &mut request.params);
+        span.set("postern.server", &self.link.site.name);
         let wishes = back.wishes();
         let allowed = self.link.site.connection.client_features;
         let capabilities = match self.session.era() {
@@ -82,6 +85,7 @@ impl Ready {
                 }
                 Ok(reply) => {
                     self.link.restarts.store(0, Relaxed);
+                    span.answered(reply.as_ref());
                     return Ok(reply);
                 }
                 Err(failure) => {
@@ -89,6 +93,7 @@ impl Ready {
                     if failure.kind == Kind::Rejected {
                         self.session.channel.inbox.retire(failure.to_string());
                     }
+                    span.failed("no_answer");
                     return Err(failure);
                 }
             }

@@ -14,6 +14,7 @@ use super::link::{Link, backoff};
 use super::site::{Hooks, Site};
 use super::{Audience, Catalog, Failure, List, features};
 use crate::policy::{Caller, ClientFeatures, Connection, Isolate};
+use crate::telemetry::ServerHealth;
 use crate::wire::{Era, Object};
 
 const RELIST: Duration = Duration::from_secs(55);
@@ -57,6 +58,7 @@ pub struct Server {
 struct Shared {
     site: Arc<Site>,
     health: watch::Sender<Health>,
+    gauge: ServerHealth,
     links: Mutex<Links>,
 }
 
@@ -78,6 +80,7 @@ impl Server {
         let shared = Arc::new(Shared {
             site,
             health: watch::Sender::default(),
+            gauge: ServerHealth::new(name),
             links: Mutex::new(links),
         });
         let keeper = AbortOnDropHandle::new(tokio::spawn(shared.clone().keep_catalog()));
@@ -308,6 +311,7 @@ impl Shared {
 
     fn publish(&self, read: Result<Catalog, Failure>) {
         let server = &self.site.name;
+        self.gauge.set(read.is_ok());
         let before = self.health.borrow().clone();
         let health = match read {
             Ok(catalog) => {

@@ -19,7 +19,10 @@ use crate::wire::{Frame, Message, Version, error, routing, sse};
 const HEAD_START: Duration = Duration::from_secs(3);
 
 pub async fn post(mut visitor: Visitor<'_>, body: Incoming) -> Result<Response, Response> {
-    let frame = visitor.read(body).await?;
+    let mut frame = visitor.read(body).await?;
+    if let Ok(Frame::One(Message::Request(request))) = &mut frame {
+        crate::telemetry::adopt_trace(&mut request.params, &visitor.head.headers);
+    }
     let request = match &frame {
         Ok(Frame::One(Message::Request(request))) => Some(request),
         _ => None,

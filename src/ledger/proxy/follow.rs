@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Shared;
 use crate::ledger::store::Listener;
-use crate::ledger::{Result, Time};
+use crate::ledger::{Result, Time, record};
 
 /// A process's death rings no bell, so while a proposal is under way it is looked for this often.
 pub(in crate::ledger) const ALERT: Duration = Duration::from_millis(250);
@@ -15,7 +15,8 @@ pub(in crate::ledger) const ALERT: Duration = Duration::from_millis(250);
 const CALM: Duration = Duration::from_secs(2);
 
 pub(super) async fn background(shared: Arc<Shared>, listener: Listener) {
-    tokio::join!(follow(&shared, &listener), tidy(&shared));
+    let upkeep = record::upkeep(&shared.store, &shared.journal);
+    tokio::join!(follow(&shared, &listener), tidy(&shared), upkeep);
 }
 
 async fn follow(shared: &Shared, listener: &Listener) {

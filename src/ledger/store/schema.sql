@@ -45,6 +45,20 @@ CREATE TABLE terms (
     PRIMARY KEY (term, seq)
 );
 
+-- How the calls of each hour since 1970 were decided.
+CREATE TABLE hours (
+    hour BIGINT PRIMARY KEY,
+    allowed BIGINT NOT NULL,
+    held BIGINT NOT NULL,
+    denied BIGINT NOT NULL
+);
+
+-- One row once retention has pruned the first `events`: the checkpoint that signs their end (JSON).
+CREATE TABLE pruned (
+    events BIGINT PRIMARY KEY,
+    state TEXT NOT NULL
+);
+
 CREATE TABLE proposals (
     id TEXT PRIMARY KEY,
     created_at BIGINT NOT NULL,

@@ -104,7 +104,8 @@ async fn writers_are_merged_in_order_across_batches_and_files() {
         scene.operator.verify().await.unwrap(),
         Verified {
             events: 600,
-            chains: 2
+            chains: 2,
+            archived: 0,
         }
     );
 }

@@ -163,6 +163,7 @@ pub(super) fn load(
         (inputs.paths())
             .chain(parts.iter().map(|part| &*part.document.path))
             .chain(secret_files.iter().map(PathBuf::as_path))
+            .chain(root.record.own_paths())
             .chain([state_folder]),
     ));
     let guard = |(name, server)| {
@@ -181,6 +182,8 @@ pub(super) fn load(
         callers,
         operators,
         source: source.clone(),
+        revision: root.revision,
+        record: root.record,
         state_folder: state_folder.to_owned(),
         inputs: inputs.clone(),
         version: digest.finalize().to_hex()[..16].to_owned(),
@@ -207,6 +210,8 @@ pub(super) fn load(
 /// The settings that only the main file may hold.
 #[derive(Default)]
 struct Root {
+    revision: Option<String>,
+    record: crate::policy::Record,
     defaults: super::Defaults,
     approvals: Approvals,
     limits: super::Limits,
@@ -226,6 +231,9 @@ impl Root {
             None => Inspector::default(),
         };
         Ok(Self {
+            revision: text.revision.take().map(|at| at.value),
+            record: (text.record.take().map(|at| at.value).unwrap_or_default())
+                .resolved(document.folder()),
             defaults: text.defaults.take().map(|at| at.value).unwrap_or_default(),
             approvals: text.approvals.take().map(|at| at.value).unwrap_or_default(),
             limits: text.limits.take().map(|at| at.value).unwrap_or_default(),

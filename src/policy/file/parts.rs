@@ -86,6 +86,8 @@ fn included(part: Part) -> Result<Part, LoadError> {
         })
     }
     refuse(&part, "include", part.text.include.first())?;
+    refuse(&part, "revision", part.text.revision.as_ref())?;
+    refuse(&part, "record", part.text.record.as_ref())?;
     refuse(&part, "defaults", part.text.defaults.as_ref())?;
     refuse(&part, "approvals", part.text.approvals.as_ref())?;
     refuse(&part, "axes", part.text.axes.as_ref())?;

@@ -30,6 +30,10 @@ pub fn json_schema() -> String {
 pub(super) struct PolicyText {
     /// Always 1. An included file may leave it out.
     pub version: Option<At<u32>>,
+    /// Your own name for this state of the policy, such as a commit. It is put on record.
+    pub revision: Option<At<String>>,
+    /// What is kept on record, and for how long.
+    pub record: Option<At<crate::policy::Record>>,
     /// Files that add servers, rules, credentials, environments and profiles. `*` may stand in a file's name.
     #[serde(deserialize_with = "or_blank")]
     pub include: Names,

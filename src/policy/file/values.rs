@@ -81,9 +81,9 @@ pub(super) fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
 }
 
 /// A length of time with its unit, such as `45s`, `5m` or `1h 30m`.
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub(super) struct Period(pub Duration);
+pub(in crate::policy) struct Period(pub Duration);
 
 impl TryFrom<String> for Period {
     type Error = &'static str;
@@ -99,7 +99,9 @@ impl TryFrom<String> for Period {
     }
 }
 
-pub(super) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+pub(in crate::policy) fn period<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Duration, D::Error> {
     Period::deserialize(deserializer).map(|period| period.0)
 }
 
