@@ -4,6 +4,7 @@
 
 mod call;
 mod desk;
+pub mod drift;
 mod execute;
 mod hold;
 mod lists;

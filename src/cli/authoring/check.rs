@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
-use super::{count, load};
+use super::history::remembered;
+use super::{Surveyed, count, load, survey};
 use crate::cli::{Exit, Outcome, Places, output};
-use crate::policy::{Lock, json_schema};
+use crate::ledger::Operator;
+use crate::policy::{Lock, Policy, json_schema};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Check {
@@ -14,16 +16,26 @@ pub(in crate::cli) struct Check {
     /// Fail on a warning
     #[arg(long, env = "POSTERN_STRICT", value_parser = clap::builder::FalseyValueParser::new())]
     strict: bool,
+    /// Also connect to each server, to check the names of tools and arguments against it
+    #[arg(long, env = "POSTERN_CONNECT", value_parser = clap::builder::FalseyValueParser::new())]
+    connect: bool,
 }
 
 impl Check {
-    pub(super) fn run(self, places: &Places) -> Outcome {
+    pub(super) async fn run(self, places: &Places) -> Outcome {
         if self.schema {
             return output::json(&json_schema());
         }
         let policy = load(places.policy_file()?, places)?;
-        let warnings =
-            policy.warnings(policy.lock().unwrap_or(&Lock::default()), SystemTime::now());
+        let policy = if self.connect {
+            let Surveyed { policy, reached } = survey(policy, None, places).await?;
+            reached?;
+            policy
+        } else {
+            policy.into()
+        };
+        let known = known_tools(&policy, places).await?;
+        let warnings = policy.warnings(&known, SystemTime::now());
         warnings.iter().try_for_each(output::line)?;
         let found = count(warnings.len(), "warning");
         output::line(format_args!(
@@ -31,9 +43,11 @@ impl Check {
             policy.source(),
             count(policy.servers().count(), "server")
         ))?;
-        if policy.lock().is_none() {
+        let is_known = |name| known.servers.contains_key(name);
+        let mut enabled = policy.servers().filter(|server| server.enabled);
+        if !enabled.all(|server| is_known(&server.name)) {
             output::line(
-                "With a lock file (`postern lock`), the names of tools and arguments are checked too.",
+                "With --connect or a lock file, the names of tools and arguments are checked too.",
             )?;
         }
         if self.strict && !warnings.is_empty() {
@@ -41,4 +55,17 @@ impl Check {
         }
         Ok(())
     }
+}
+
+/// The lock file, or else the stored pins. A check makes no state folder.
+async fn known_tools(policy: &Policy, places: &Places) -> Result<Lock, Exit> {
+    let state = places.state_folder()?;
+    if policy.lock().is_some() || !state.exists() {
+        return Ok(policy.lock().cloned().unwrap_or_default());
+    }
+    let stored = remembered(&Operator::open(&state).await?, &policy.source().origin()).await?;
+    let pins = stored.into_iter().map(|(name, known)| (name, known.pins));
+    Ok(Lock {
+        servers: pins.collect(),
+    })
 }

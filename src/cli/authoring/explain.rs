@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::history::{Remembered, remembered};
-use super::load;
+use super::{check_scope, check_server, load, survey};
 use crate::cli::output::{self, Format};
 use crate::cli::{Exit, Outcome, Places};
 use crate::ledger::Operator;
@@ -67,17 +67,9 @@ impl Explain {
             .split_once('/')
             .ok_or_else(|| Exit::usage("name the tool as SERVER/TOOL"))?;
         let policy = load(places.policy_file()?, places)?;
-        if policy.server(server).is_none() {
-            let hint = did_you_mean(server, policy.servers().map(|server| server.name.as_str()));
-            return Err(Exit::usage(format_args!(
-                "the policy has no server `{}`{hint}",
-                output::visible(server)
-            )));
-        }
-        if self.profile.is_some() {
-            policy
-                .profile(self.profile.as_deref())
-                .map_err(Exit::usage)?;
+        check_server(&policy, server)?;
+        if self.profile.is_some() || self.step.is_some() {
+            check_scope(&policy, self.profile.as_deref(), self.step.as_deref())?;
         }
         let operator = Operator::open(&places.state_folder()?).await?;
         let mut run = match &self.run {
@@ -107,7 +99,13 @@ impl Explain {
         let (decision, notes) = match policy.reach(server, &scope) {
             Err(why) => out_of_reach(why),
             Ok(_) => {
-                let Remembered { live, pins } = tools(&policy, server, tool, &operator).await?;
+                let mut known = tools(&policy, server, tool, &operator).await?;
+                if known.is_none() {
+                    let again = load(places.policy_file()?, places)?;
+                    survey(again, Some(server), places).await?.reached?;
+                    known = tools(&policy, server, tool, &operator).await?;
+                }
+                let Remembered { live, pins } = known.unwrap_or_default();
                 let call = Call {
                     arguments: &self.args,
                     caller: &caller,
@@ -178,7 +176,7 @@ async fn tools(
     server: &str,
     tool: &str,
     operator: &Operator,
-) -> Result<Remembered, Exit> {
+) -> Result<Option<Remembered>, Exit> {
     let stored = remembered(operator, &policy.source().origin())
         .await?
         .remove(server);
@@ -191,5 +189,5 @@ async fn tools(
         .into_iter()
         .chain(locked)
         .min_by_key(|known| known.live.tool(tool).is_none());
-    known.ok_or_else(|| Exit::Failed(format!("the tools of `{server}` are not known yet; serve the policy once, or run `postern lock`")))
+    Ok(known)
 }

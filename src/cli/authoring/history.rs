@@ -157,6 +157,7 @@ async fn next(entries: &mut Entries<'_>) -> Result<Option<Recorded>, Exit> {
 }
 
 /// A server's tools as a proxy last saw them.
+#[derive(Default)]
 pub(super) struct Remembered {
     pub live: Listing,
     pub pins: Pins,

@@ -1,6 +1,10 @@
 //! The lock file.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +36,18 @@ impl Lock {
                 "not a valid lock file: {cause}; restore it, or delete it and run `postern lock`"
             )),
         }
+    }
+
+    /// Replaces the file at once, since a running proxy follows it.
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let mut draft = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o644))
+            .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
+        draft.write_all(self.render().as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
     }
 
     /// Indented, with tools in order of name, so that a change reads well in a pull request.
