@@ -138,6 +138,9 @@ impl Doctor {
             if errors == 0 {
                 output::line("No way round the proxy was found.")?;
             }
+            if self.offline {
+                output::line("The servers were not asked whether they demand a credential.")?;
+            }
             if self.pod.is_none() {
                 output::line(
                     "An agent with an unconfined shell as this user is not bounded, whatever these checks say.",

@@ -30,7 +30,11 @@ impl Cluster {
     pub fn shared() -> Arc<Self> {
         static RUNNING: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
         let mut running = RUNNING.lock();
-        let cluster = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        let cluster = running.upgrade().unwrap_or_else(|| {
+            let cluster = Arc::new(Self::start());
+            cluster.namespace("definitions").define_service_monitors();
+            cluster
+        });
         *running = Arc::downgrade(&cluster);
         cluster
     }
@@ -177,5 +181,19 @@ impl Namespace {
             .success()
             .trim()
             .to_owned()
+    }
+
+    /// Stands in for the Prometheus operator's definition, and takes any fields.
+    fn define_service_monitors(&self) {
+        let name = "servicemonitors.monitoring.coreos.com";
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": "monitoring.coreos.com", "scope": "Namespaced",
+            "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        });
+        self.create(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec})).success();
+        self.kubectl(&["wait", "--for=condition=Established", "crd", name])
+            .success();
     }
 }

@@ -8,7 +8,6 @@ use crate::harness::*;
 #[test]
 fn every_variant_installs_in_a_restricted_namespace() {
     let (charts, cluster) = (Charts::new(), Cluster::shared());
-    define_service_monitors(&cluster.namespace("definitions"));
     let network =
         json!({"egress": [{"ports": [{"port": 443}]}], "ingress": [{"ports": [{"port": 8080}]}]});
     let everything = json!({
@@ -85,19 +84,4 @@ fn assert_pods_admitted(namespace: &Namespace, expected: usize) {
             .create_pod(workload, &format!("pod-{index}"))
             .success();
     }
-}
-
-/// Stands in for the Prometheus operator's definition, and takes any fields.
-fn define_service_monitors(namespace: &Namespace) {
-    let name = "servicemonitors.monitoring.coreos.com";
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": "monitoring.coreos.com", "scope": "Namespaced",
-        "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    namespace.create(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec})).success();
-    namespace
-        .kubectl(&["wait", "--for=condition=Established", "crd", name])
-        .success();
 }

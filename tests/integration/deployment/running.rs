@@ -32,7 +32,7 @@ fn a_jobs_sidecar_carries_a_held_call_across_a_retry_and_follows_its_config_map(
     let server = Scripted::http(&sandbox, json!({"token": SECRET}));
     let namespace = Cluster::shared().namespace("shop");
     namespace.create(&secret()).success();
-    let values = json!({"policy": policy(&server, "[read, write]", ""), "secrets": ["server"], "ports": ports()});
+    let values = json!({"policy": policy(&server, "[read, write]", ""), "secrets": ["server"], "ports": ports(), "serviceMonitor": {"enabled": true}});
     namespace.install(&charts, JOB, &json!({"postern": values}));
 
     let attempt = Kubelet::new(&namespace, &sandbox, "job/agent", "attempt-1");
@@ -62,6 +62,11 @@ fn a_jobs_sidecar_carries_a_held_call_across_a_retry_and_follows_its_config_map(
         .text_as_json();
     assert_eq!(result, json!({"called": "write", "with": {"n": 1}}));
     assert_eq!(server.called(), ["write"]);
+
+    // The operator listener is where the metrics Service points, and the agent can reach it too.
+    let port = &namespace.get("service/agent-postern-metrics")["spec"]["ports"][0]["port"];
+    let queue = Request::get(&format!("http://127.0.0.1:{port}/api/v1/proposals"));
+    assert_eq!(queue.send().status, 401);
 
     for tool in ["unlisted", "read"] {
         let patch = json!({"data": {"policy.yaml": policy(&server, &format!("[{tool}]"), "")}});
