@@ -11,6 +11,7 @@ mod lists;
 mod menu;
 mod names;
 mod note;
+mod preview;
 mod recheck;
 mod relay;
 mod results;

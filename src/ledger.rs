@@ -18,6 +18,7 @@ mod error;
 mod id;
 mod operator;
 mod pins;
+mod previews;
 mod proposal;
 mod proxy;
 mod record;
@@ -32,6 +33,7 @@ pub use error::Error;
 pub use operator::{Approval, BlockRecord, GrantRecord, NewGrant, Operator, RunRecord};
 pub use operator::{NewToken, Search, TokenKind, TokenRecord};
 pub use pins::Pins;
+pub use previews::{Part, Preview, Section, hunks};
 pub use proposal::{Answer, Call, Proposal, State, Status, Terms};
 pub use proxy::{Claim, Doubt, NewProposal, Proxy, Run, Service, Waiter};
 pub use record::{

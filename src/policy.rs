@@ -30,7 +30,9 @@ pub use connection::{
     ClientFeatures, ClientTls, Connection, Credential, CredentialSource, Isolate, Setting, Target,
     Transport,
 };
-pub use decision::{Call, Cause, Decision, Note, Purpose, ToolView, Verdict, View, Warning};
+pub use decision::{
+    Call, Cause, Decision, Note, Purpose, Recipe, ToolView, Verdict, View, Warning,
+};
 pub use file::{
     At, Document, Limits, LoadError, Moment, Outline, Place, Source, Watch, did_you_mean,
     json_schema, lock_file, watch,

@@ -38,3 +38,18 @@ arguments:
   write_file: {paths: [path]}
   edit_file: {paths: [path]}
   move_file: {paths: [source, destination]}
+
+previews:
+  write_file:
+    read: [read_text_file, read_file]
+    with: {path: path}
+    missing: [ENOENT, "Error: ENOENT"]
+    path: path
+    content: content
+  edit_file:
+    read: [read_text_file, read_file]
+    with: {path: path}
+    missing: [ENOENT, "Error: ENOENT"]
+    path: path
+    edits: edits
+    dry_run: dryRun

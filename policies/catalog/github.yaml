@@ -163,3 +163,10 @@ arguments:
   create_or_update_file: {paths: [path]}
   delete_file: {paths: [path]}
   push_files: {paths: [files.path]}
+
+previews:
+  add_issue_comment: {text: [body]}
+  create_issue: {text: [title, body]}
+  create_or_update_file: {text: [message, content]}
+  create_pull_request: {text: [title, body]}
+  issue_write: {text: [title, body]}

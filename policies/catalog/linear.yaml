@@ -46,3 +46,8 @@ risk:
 
   "delete_*": danger
   merge_diff: danger
+
+previews:
+  add_comment: {text: [body]}
+  create_issue: {text: [title, description]}
+  update_issue: {text: [title, description]}

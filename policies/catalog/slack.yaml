@@ -44,3 +44,10 @@ risk:
   slack_send_message: write
   slack_send_message_draft: write
   slack_update_canvas: write
+
+previews:
+  send_message: {text: [text, message]}
+  slack_post_message: {text: [text]}
+  slack_reply_to_thread: {text: [text]}
+  slack_schedule_message: {text: [text, message]}
+  slack_send_message: {text: [text, message]}

@@ -7,6 +7,7 @@ mod environments;
 mod export;
 mod grant;
 mod outlook;
+mod preview;
 mod proposals;
 mod reject;
 mod runs;

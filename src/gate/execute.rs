@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::menu::Sending;
+use super::preview::Held;
 use super::{Gate, recheck};
 use crate::exchange::{self, Event, Exchange, Question, Wishes};
-use crate::ledger::{self, Answer, Claim, Doubt, Proposal};
+use crate::ledger::{self, Answer, Claim, Doubt, Preview, Proposal};
 use crate::redact::Redact;
 use crate::telemetry;
 use crate::upstream::{Failure, Outgoing, Owner, Permit, Ready};
@@ -21,6 +22,8 @@ const LEASE: Duration = Duration::from_secs(60);
 enum Unsent {
     Refused(String),
     Failed(String),
+    /// What the call would change is not as its preview showed.
+    Moved(Preview),
 }
 
 impl<E: std::error::Error> From<E> for Unsent {
@@ -66,6 +69,7 @@ impl Gate {
         } = match self.prepare(proposal).await {
             Ok(prepared) => prepared,
             Err(Unsent::Refused(why)) => return self.ledger.refuse(proposal, &why.redact()).await,
+            Err(Unsent::Moved(now)) => return self.ledger.refuse_moved(proposal, &now).await,
             Err(Unsent::Failed(why)) => return self.ledger.fail(proposal, &why.redact()).await,
         };
         let claim = self.ledger.claim(proposal, LEASE).await?;
@@ -146,6 +150,7 @@ impl Gate {
                     silence: view.server().timeout,
                 });
             }
+            let state = run;
             let (caller, run) = (
                 &Arc::new(terms.caller.clone()),
                 &proposal.run.as_str().into(),
@@ -164,6 +169,15 @@ impl Gate {
                 .desks
                 .link(&proposal.id)
                 .unwrap_or_else(|| upstream.server.link(owner));
+            let held = Held {
+                proposal: &proposal.id,
+                tool: &proposal.tool,
+                arguments: &frozen.arguments,
+                caller,
+                run: &state,
+                view: &view,
+                link: &link,
+            };
             let opened = link.ready().await?;
             if proposal
                 .link
@@ -173,6 +187,9 @@ impl Gate {
                 return Err(Unsent::Refused(
                     "the session with the server that the call belonged to has ended".into(),
                 ));
+            }
+            if let Some(now) = self.moved(proposal, &held).await? {
+                return Err(Unsent::Moved(now));
             }
             ready = Some(opened);
         }

@@ -96,6 +96,7 @@ impl Gate {
         };
         if !waiter.joined() {
             self.desks.remember_link(waiter.id(), &link);
+            self.start_preview(call, waiter.id(), link).await;
             let (server, tool, id) = (&settings.name, &call.tool.name, waiter.id());
             tracing::info!(
                 server,

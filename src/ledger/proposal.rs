@@ -29,7 +29,7 @@ pub struct Proposal {
     pub tool: String,
     /// For a stateful server, the link that it belongs to.
     pub link: Option<String>,
-    /// Covers all that is frozen. An approval can name it, to be sure of what it approves.
+    /// Covers all that is frozen, and the preview. An approval can name it, to be sure of what it approves.
     pub digest: String,
     pub call: Call,
     pub state: State,

@@ -9,6 +9,7 @@ mod hints;
 mod lint;
 mod outcome;
 mod own_files;
+mod preview;
 mod runner;
 mod view;
 mod votes;
@@ -16,6 +17,7 @@ mod votes;
 pub use lint::Warning;
 pub use outcome::{Call, Cause, Decision, Note, Purpose, Verdict};
 pub(super) use own_files::OwnFiles;
+pub use preview::Recipe;
 pub use view::{ToolView, View};
 
 use super::file::Defaults;

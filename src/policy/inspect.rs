@@ -11,7 +11,7 @@ mod sql;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use arguments::Arguments;
+pub use arguments::{Arguments, strings};
 pub use location::{host, inside, normalise};
 pub use patterns::{BadPattern, Patterns};
 pub use sql::{SqlClass, sql_class};

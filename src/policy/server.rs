@@ -10,7 +10,7 @@ use super::file::{Access, Place};
 use super::inspect::Arguments;
 use super::pattern::Patterns;
 use super::uri::{Uri, UriPattern};
-use super::{Connection, PinMode, Profile, Rate, Risk, Target, catalog};
+use super::{Connection, PinMode, Profile, Rate, Recipe, Risk, Target, catalog};
 
 #[derive(Debug)]
 pub struct Server {
@@ -38,6 +38,7 @@ pub struct Server {
     pub(super) risk_places: Vec<(String, Place)>,
     pub(super) catalog: Catalog,
     pub(super) arguments: IndexMap<String, Arguments>,
+    pub(super) previews: IndexMap<String, Recipe>,
     /// `None` is every workspace.
     pub workspaces: Option<Vec<String>>,
     pub(super) rate_limit: Option<Rate>,

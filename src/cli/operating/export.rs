@@ -5,7 +5,7 @@ mod patch;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use super::{Exit, Outcome, Reviewer};
+use super::{Exit, Outcome, Reviewer, preview};
 use crate::cli::output;
 use crate::ledger::{Operator, Proposal, Status};
 use crate::policy::Axis;
@@ -28,10 +28,13 @@ pub(in crate::cli) struct Export {
 
 impl Export {
     pub async fn run(self, ledger: &Operator) -> Outcome {
-        let proposal = ledger.proposal(&self.id).await?;
+        let (proposal, preview) = preview::settled(ledger, &self.id).await?;
         let change = match sql(&proposal) {
             Some(script) => script,
-            None => patch::of(&proposal.call.arguments, &self.root)?,
+            None => match preview.and_then(|preview| patch::shown(&preview, &self.root)) {
+                Some(patch) => patch?,
+                None => patch::of(&proposal.call.arguments, &self.root)?,
+            },
         };
         // Closed first, so that nobody can also run it. If writing fails it can be exported again.
         if proposal.state.status != Status::Exported {

@@ -2,11 +2,11 @@
 
 use super::outlook::Outlook;
 use super::proposals::Shown;
-use super::{Outcome, Places, age};
+use super::{Outcome, Places, age, preview};
 use crate::cli::output::{self, Format};
 use crate::ledger::{Answer, Operator, Proposal};
 use crate::policy::Source;
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Show {
@@ -18,10 +18,12 @@ pub(in crate::cli) struct Show {
 
 impl Show {
     pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
-        let proposal = ledger.proposal(&self.id).await?;
+        let (proposal, preview) = preview::settled(ledger, &self.id).await?;
         let shown = Shown::of(&proposal, &mut Outlook::new(ledger, places)?).await?;
         if self.format.json {
-            return output::json(&serde_json::to_string(&shown)?);
+            let shown = Object::of(Json::of(&shown)).unwrap_or_default();
+            let sections = preview.map(|preview| preview.sections());
+            return output::json(shown.with("preview", &Json::of(&sections)).json().as_text());
         }
         let notes = shown.notes().into_iter().map(|note| ("Note", Some(note)));
         for (label, value) in facts(&proposal).into_iter().chain(notes) {
@@ -29,6 +31,7 @@ impl Show {
                 output::line(format!("{label:<12}{value}"))?;
             }
         }
+        preview.iter().try_for_each(preview::print)?;
         section("Arguments", &proposal.call.arguments)?;
         if proposal.call.params.members().next().is_some() {
             section("Other params", &proposal.call.params)?;

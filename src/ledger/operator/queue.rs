@@ -74,11 +74,11 @@ impl Operator {
     /// it needs more reviewers. Of approvers who race, one succeeds.
     pub async fn approve(&self, id: &str, approval: Approval<'_>) -> Result<Proposal> {
         let mut proposal = self.proposal(id).await?;
-        if approval.digest.is_some_and(|seen| seen != proposal.digest) {
-            return Err(Error::DigestDiffers);
-        }
         let mut change = self.store.change().await?;
         let mut head = Head::take(&mut change, &proposal.id).await?;
+        if approval.digest.is_some_and(|seen| seen != head.digest) {
+            return Err(Error::DigestDiffers);
+        }
         let transition = head
             .state
             .approve(&approval, &proposal.call.terms, change.now)?;

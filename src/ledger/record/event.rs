@@ -19,6 +19,8 @@ pub enum Kind {
     Call,
     /// An allowed write, before it was sent
     Intent,
+    /// A read that Postern made, to show a reviewer what a held call would change
+    Preview,
     /// Any other request that was relayed, such as a resource read
     Request,
     /// A request that was refused before it could be decided

@@ -104,6 +104,12 @@ CREATE TABLE answers (
     answer TEXT NOT NULL
 );
 
+-- What a reviewer is shown beside the arguments: redacted JSON.
+CREATE TABLE previews (
+    proposal TEXT PRIMARY KEY,
+    preview TEXT NOT NULL
+);
+
 -- The processes in which some request waits for a proposal.
 CREATE TABLE waiters (
     proposal TEXT NOT NULL,

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::policy::inspect::Arguments;
-use crate::policy::{Axis, Risk};
+use crate::policy::{Axis, Recipe, Risk};
 
 /// What is known of one server. A tool's risk is the highest that `risk` and `rules` give it.
 #[derive(Debug, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Entry {
     /// By tool: the arguments that hold SQL, written paths or commands.
     #[serde(default)]
     pub arguments: IndexMap<String, Arguments>,
+    /// By tool: how a held call is shown to its reviewer.
+    #[serde(default)]
+    pub previews: IndexMap<String, Recipe>,
     /// The tools that run another tool by name.
     #[serde(default)]
     pub runs: IndexMap<String, Runs>,

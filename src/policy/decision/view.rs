@@ -149,6 +149,10 @@ impl View {
         self.profile.as_deref()
     }
 
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_deref()
+    }
+
     pub fn environment(&self) -> Option<&str> {
         self.environment
             .as_ref()

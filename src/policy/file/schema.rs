@@ -13,7 +13,7 @@ use super::values::{At, Moment, Period, SettingText, or_blank, period, present};
 use crate::policy::callers::Callers;
 use crate::policy::inspect::{Arguments, Patterns};
 use crate::policy::operators::Operators;
-use crate::policy::{Axis, Isolate, Mode, PinMode, Rate, Risk, Transport};
+use crate::policy::{Axis, Isolate, Mode, PinMode, Rate, Recipe, Risk, Transport};
 
 pub(super) type Named<T> = IndexMap<At<String>, T>;
 pub(super) type Names = Vec<At<String>>;
@@ -104,6 +104,8 @@ pub(super) struct ServerText {
     pub catalog: Option<At<String>>,
     /// By tool name, the arguments that hold SQL, written paths or commands.
     pub arguments: IndexMap<String, Arguments>,
+    /// By tool name, how a held call is shown to its reviewer.
+    pub previews: IndexMap<String, Recipe>,
     /// A run that calls this server carries these from then on.
     pub labels: Vec<String>,
     /// By default, every workspace.

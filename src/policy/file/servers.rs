@@ -265,6 +265,7 @@ fn assemble(
         risk_places: Vec::new(),
         catalog,
         arguments: text.arguments.clone(),
+        previews: text.previews.clone(),
         workspaces: text.workspaces.clone(),
         rate_limit: text.rate_limit,
         tool_rate_limits: text

@@ -95,7 +95,7 @@ fn holds_manifest(args: &Tree) -> bool {
 }
 
 /// The strings at a dotted name. Keys match in any case, as they do for servers written in Go.
-fn strings<'t>(args: &'t Tree, name: &str) -> Vec<&'t str> {
+pub fn strings<'t>(args: &'t Tree, name: &str) -> Vec<&'t str> {
     fn gather<'t>(tree: &'t Tree, keys: &[String], found: &mut Vec<&'t str>) {
         match (tree, keys) {
             (Tree::String(text), []) => found.push(text),

@@ -2,9 +2,10 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
+use crate::ledger::{Part, Preview, hunks};
 use crate::policy::inspect::normalise;
+use crate::redact::has_marker;
 use crate::wire::Json;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +38,26 @@ pub(super) fn of(arguments: &Json, root: &Path) -> Result<String, NoPatch> {
         None => one(arguments, &root)?,
     };
     (!patch.is_empty()).then_some(patch).ok_or(NoPatch::Empty)
+}
+
+/// The change that the reviewer was shown, if the preview has the file exactly as it was.
+pub(super) fn shown(preview: &Preview, root: &Path) -> Option<Result<String, NoPatch>> {
+    let Part::File {
+        path,
+        before,
+        after,
+    } = preview.parts.last()?
+    else {
+        return None;
+    };
+    let inexact =
+        |text: &String| text.contains(char::REPLACEMENT_CHARACTER) || has_marker(&Json::of(text));
+    let patch = || {
+        let root = root.canonicalize().map_err(unreadable(root))?;
+        let patch = diff(&name(path, &root)?, before.as_deref(), after);
+        (!patch.is_empty()).then_some(patch).ok_or(NoPatch::Empty)
+    };
+    (!before.as_ref().is_some_and(inexact)).then(patch)
 }
 
 fn one(file: &Json, root: &Path) -> Result<String, NoPatch> {
@@ -108,17 +129,10 @@ fn diff(name: &str, old: Option<&str>, new: &str) -> String {
         Some(_) => ("", format!("a/{name}")),
         None => ("new file mode 100644\n", "/dev/null".to_owned()),
     };
-    // Git ends a line only at a line feed.
-    let [old, new] =
-        [old.unwrap_or(""), new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    let lines = similar::TextDiff::configure()
-        .timeout(Duration::from_secs(5))
-        .newline_terminated(true)
-        .diff_slices(&old, &new);
-    let hunks = lines
-        .unified_diff()
-        .header(&before, &format!("b/{name}"))
-        .to_string();
+    let mut hunks = hunks(old.unwrap_or(""), new);
+    if !hunks.is_empty() {
+        hunks.insert_str(0, &format!("--- {before}\n+++ b/{name}\n"));
+    }
     format!("diff --git a/{name} b/{name}\n{mode}{hunks}")
 }
 

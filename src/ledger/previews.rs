@@ -1,0 +1,199 @@
+//! What a reviewer is shown of a held call beside its arguments.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sqlx::AnyConnection;
+
+use super::proposal::digest;
+use super::proposal::table::Head;
+use super::store::Change;
+use super::{Operator, Proposal, Proxy, Result, Status, Time};
+use crate::redact::Redact;
+use crate::wire::Json;
+
+/// After this, a diff is still true but may be longer than it need be.
+const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Preview {
+    pub parts: Vec<Part>,
+    /// A digest of the present state, if that could be read.
+    pub state: Option<String>,
+    pub read_at: Option<Time>,
+    /// Set until the first read has ended, to the time by which it should have.
+    pub due: Option<Time>,
+}
+
+/// Text from an agent or a server: redacted, but not made safe for a terminal or a page.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Part {
+    File {
+        path: String,
+        /// `None` if there is no such file yet.
+        before: Option<String>,
+        after: String,
+    },
+    Sql {
+        text: String,
+    },
+    Text {
+        title: String,
+        text: String,
+    },
+    /// Why something is not shown.
+    Note {
+        text: String,
+    },
+}
+
+/// A part as it is displayed.
+#[derive(Debug, Clone, Serialize)]
+pub struct Section {
+    /// `diff`, `sql`, `text` or `note`.
+    pub kind: &'static str,
+    pub title: String,
+    pub text: String,
+}
+
+impl Preview {
+    pub fn is_reading(&self) -> bool {
+        self.due.is_some_and(|due| Time::now() < due)
+    }
+
+    pub fn sections(&self) -> Vec<Section> {
+        let unread = self.due.map(|_| match self.is_reading() {
+            true => Part::note("The present state is being read."),
+            false => Part::note("The present state was not read."),
+        });
+        self.parts
+            .iter()
+            .chain(&unread)
+            .map(Part::section)
+            .collect()
+    }
+}
+
+impl Part {
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::Note { text: text.into() }
+    }
+
+    fn section(&self) -> Section {
+        let (kind, title, text) = match self {
+            Self::File {
+                path,
+                before,
+                after,
+            } => match before {
+                Some(before) if before == after => ("note", path.clone(), "No change.".to_owned()),
+                Some(before) => ("diff", path.clone(), hunks(before, after)),
+                None => ("diff", format!("{path} (new file)"), hunks("", after)),
+            },
+            Self::Sql { text } => ("sql", "SQL".to_owned(), text.clone()),
+            Self::Text { title, text } => ("text", title.clone(), text.clone()),
+            Self::Note { text } => ("note", "Preview".to_owned(), text.clone()),
+        };
+        Section { kind, title, text }
+    }
+}
+
+/// A unified diff with no file header. As in Git, only a line feed ends a line.
+pub fn hunks(before: &str, after: &str) -> String {
+    let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let lines = similar::TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .newline_terminated(true)
+        .diff_slices(&old, &new);
+    lines.unified_diff().to_string()
+}
+
+impl Operator {
+    /// Load it after its proposal: the digest is then never newer than what is shown.
+    pub async fn preview(&self, proposal: &Proposal) -> Result<Option<Preview>> {
+        load(&mut *self.store().read().await?, &proposal.id).await
+    }
+}
+
+impl Proxy {
+    pub async fn preview(&self, proposal: &Proposal) -> Result<Option<Preview>> {
+        load(&mut *self.store().read().await?, &proposal.id).await
+    }
+
+    /// Stores the preview of a new proposal, unless a reviewer or an execution came first.
+    pub async fn offer_preview(&self, id: &str, preview: &Preview) -> Result<()> {
+        let mut change = self.store().change().await?;
+        let mut head = Head::take(&mut change, id).await?;
+        let is_open = head.state.status == Status::Pending && !head.state.is_under_way();
+        let known = load(change.sql(), id).await?;
+        if is_open && known.is_none_or(|known| known.due.is_some()) {
+            save(&mut change, id, preview).await?;
+            renew_digest(&mut change, &mut head, preview).await?;
+            head.store(&mut change).await?;
+        }
+        change.commit().await
+    }
+
+    /// Keeps, for the record, the state before a call whose reviewer saw none.
+    pub async fn keep_preview(&self, approved: &Proposal, preview: &Preview) -> Result<()> {
+        let mut change = self.store().change().await?;
+        let head = Head::take(&mut change, &approved.id).await?;
+        head.state.must_be_approved(approved.state.round)?;
+        save(&mut change, &head.id, preview).await?;
+        change.commit().await
+    }
+
+    /// The state is not the one that was reviewed: drops the approval, and shows the new one.
+    pub async fn refuse_moved(&self, approved: &Proposal, preview: &Preview) -> Result<()> {
+        let mut change = self.store().change().await?;
+        let mut head = Head::take(&mut change, &approved.id).await?;
+        head.state.must_be_approved(approved.state.round)?;
+        let failure = match preview.state {
+            Some(_) => {
+                "Refused: what the call would change has itself changed since the preview was made; review the new preview"
+            }
+            None => {
+                "Refused: what the call would change can no longer be read, so it may have changed since the preview was made"
+            }
+        };
+        head.state.fall_back(failure, false);
+        save(&mut change, &head.id, preview).await?;
+        renew_digest(&mut change, &mut head, preview).await?;
+        head.save(&mut change, "refused", None).await?;
+        change.commit().await
+    }
+}
+
+async fn load(sql: &mut AnyConnection, id: &str) -> Result<Option<Preview>> {
+    let query = sqlx::query_scalar("SELECT preview FROM previews WHERE proposal = $1");
+    let text: Option<String> = query.bind(id).fetch_optional(sql).await?;
+    Ok(text.as_deref().map(serde_json::from_str).transpose()?)
+}
+
+async fn save(change: &mut Change<'_>, id: &str, preview: &Preview) -> Result<()> {
+    let text = Json::of(preview).redact();
+    sqlx::query(
+        "INSERT INTO previews VALUES ($1, $2) ON CONFLICT (proposal) DO UPDATE SET preview = $2",
+    )
+    .bind(id)
+    .bind(text.as_text())
+    .execute(change.sql())
+    .await?;
+    Ok(())
+}
+
+/// An approval that names the old digest was given to something else than is now shown.
+async fn renew_digest(change: &mut Change<'_>, head: &mut Head, preview: &Preview) -> Result<()> {
+    // What follows from the arguments alone is covered already.
+    if preview.read_at.is_none() {
+        return Ok(());
+    }
+    head.digest = digest([&*head.digest, preview.state.as_deref().unwrap_or_default()]);
+    sqlx::query("UPDATE proposals SET digest = $2 WHERE id = $1")
+        .bind(&head.id)
+        .bind(&head.digest)
+        .execute(change.sql())
+        .await?;
+    Ok(())
+}
