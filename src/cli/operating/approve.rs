@@ -24,7 +24,7 @@ pub(in crate::cli) struct Approve {
     /// Refuse unless the proposal has this digest, as `show` prints it
     #[arg(long, value_name = "DIGEST")]
     digest: Option<String>,
-    /// Also allow more calls of this tool in this run, without a prompt each
+    /// Also allow more calls of this tool in this run (on a stateful server, any write), without a prompt each
     #[arg(long)]
     similar: bool,
     /// How long similar calls are allowed

@@ -8,6 +8,7 @@ use sqlx::Row;
 use super::Operator;
 use super::steer::must_be_open;
 use crate::ledger::{Error, Event, Kind, Proposal, Result, Time, id, runs};
+use crate::policy::Risk;
 
 /// What a grant covers. Its maker checks that the patterns and the condition are valid.
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -30,12 +31,17 @@ impl NewGrant {
     /// For more calls of a tool of the proposal's server, in its run and step and under its policy.
     /// `None` for a name with a `*`, which as a pattern would cover other tools.
     pub fn similar_to(proposal: &Proposal, tool: &str, count: u32) -> Option<Self> {
+        // A task on a stateful server is many kinds of write: navigate, type, click.
+        let is_task = proposal.link.is_some()
+            && proposal.call.terms.risk == Risk::Write
+            && tool == proposal.tool;
+        let tools = if is_task { "*" } else { tool };
         (!tool.contains('*')).then(|| Self {
             run: proposal.run.clone(),
             origin: Some(proposal.origin.clone()),
             step: proposal.call.terms.step.clone(),
-            tools: vec![format!("{}/{tool}", proposal.server)],
-            when: None,
+            tools: vec![format!("{}/{tools}", proposal.server)],
+            when: is_task.then(|| "tool.risk == 'write'".to_owned()),
             count,
         })
     }
