@@ -33,7 +33,7 @@ pub(super) enum Unchecked {
 }
 
 impl Gate {
-    /// Stores what the arguments show of a new proposal. Any read is made behind the agent's back.
+    /// Stores what the arguments show of a new proposal. The agent does not wait for the read.
     pub(super) async fn start_preview(
         self: &Arc<Self>,
         call: &Call<'_>,

@@ -73,6 +73,12 @@ impl Operator {
         load(&mut *self.store().read().await?, origin, None).await
     }
 
+    /// Every origin that has pins.
+    pub async fn pinned_origins(&self) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar("SELECT DISTINCT origin FROM pins");
+        Ok(query.fetch_all(&mut *self.store().read().await?).await?)
+    }
+
     /// Replaces `reviewed.pinned` with `accepted`, unless the pins have changed since they were
     /// read. `tools` names, for the record, what was accepted.
     pub async fn accept(

@@ -158,7 +158,7 @@ fn a_read_that_the_caller_may_not_make_is_never_sent() {
             "not a read that this caller is allowed",
         );
         sandbox.cli(&["approve", &id]).success();
-        assert_eq!(reads(sandbox), [(); 0].map(|()| Value::Null));
+        assert_eq!(reads(sandbox).len(), 0);
     }
 }
 

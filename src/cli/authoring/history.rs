@@ -1,13 +1,14 @@
 //! What the state folder remembers: recorded requests, and each server's tools.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use crate::cli::Exit;
 use crate::ledger::{Entries, Filter, Kind, Operator, Time};
-use crate::policy::{Listing, Mode, Pins, Risk, Source};
+use crate::policy::{Listing, Mode, Pins, Policy, Risk, Source};
 use crate::wire::Json;
 
 /// Which part of the record to read.
@@ -67,7 +68,19 @@ pub(super) struct History {
 }
 
 impl History {
-    pub async fn open(operator: Operator) -> Result<Self, Exit> {
+    pub async fn open(state: &Path) -> Result<Self, Exit> {
+        let operator = Operator::open(state).await?;
+        // The record does not name a command line or URL in full, so it is found by its version.
+        let inline = |origin: String| {
+            let source =
+                Source::from_origin(&origin).filter(|it| !matches!(it, Source::File(_)))?;
+            Some((
+                Policy::load(&source, state).ok()?.version().to_owned(),
+                origin,
+            ))
+        };
+        let pinned = operator.pinned_origins().await?;
+        let inline: HashMap<_, _> = pinned.into_iter().filter_map(inline).collect();
         let (mut origins, mut latest) = (Origins::new(), None);
         let mut loads = operator
             .events(Filter {
@@ -77,6 +90,7 @@ impl History {
             .await?;
         while let Some(load) = next(&mut loads).await? {
             if let (Some(origin), Some(version)) = (load.detail("origin"), load.policy) {
+                let origin = inline.get(&version).cloned().unwrap_or(origin);
                 origins.entry(version).or_default().insert(origin.clone());
                 latest = Some(origin);
             }

@@ -11,7 +11,7 @@ use super::history::{History, Selection, remembered};
 use super::{count, load};
 use crate::cli::output::{self, Format};
 use crate::cli::{Outcome, Places};
-use crate::ledger::{Kind, Operator};
+use crate::ledger::Kind;
 use crate::policy::{Mode, Source};
 use judge::Judge;
 
@@ -83,7 +83,7 @@ impl Replay {
         const EVENTS_SHOWN: usize = 5;
         let current = places.policy_file()?;
         let policy = load(self.candidate.unwrap_or_else(|| current.clone()), places)?;
-        let history = History::open(Operator::open(&places.state_folder()?).await?).await?;
+        let history = History::open(&places.state_folder()?).await?;
         let origin = history.subject(&Source::File(current));
         let servers = remembered(&history.operator, origin.as_deref().unwrap_or_default()).await?;
         let mut judge = Judge::new(&policy, servers);

@@ -30,7 +30,7 @@ struct Usage {
 impl Suggest {
     pub(super) async fn run(self, places: &Places) -> Outcome {
         let (file, state) = (places.policy_file()?, places.state_folder()?);
-        let history = History::open(Operator::open(&state).await?).await?;
+        let history = History::open(&state).await?;
         let origin = history.subject(&Source::File(file.clone()));
         let (policy, documents) = match origin
             .as_deref()
