@@ -100,7 +100,9 @@ fn codex() {
         }
 
         let thread = codex.request("thread/start", json!({})).result()["thread"]["id"].clone();
-        let call = |server, tool, arguments| json!({"threadId": thread, "server": server, "tool": tool, "arguments": arguments});
+        let call = |server: &str, tool: &str, arguments: Value| -> Value {
+            json!({"threadId": thread, "server": server, "tool": tool, "arguments": arguments})
+        };
         for server in ["piped", "merged"] {
             let greet = call(server, "fixture__greet", json!({"name": server}));
             assert_eq!(

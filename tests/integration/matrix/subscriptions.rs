@@ -35,7 +35,11 @@ fn resource_updates_and_list_changes_cross_eras() {
 
 fn subscribe(client: &mut Client) {
     if client.version == MODERN {
-        let wanted = json!({"toolsListChanged": true, "promptsListChanged": true, "resourceSubscriptions": [URI]});
+        let wanted = json!({
+            "toolsListChanged": true,
+            "promptsListChanged": true,
+            "resourceSubscriptions": [URI],
+        });
         client.start("subscriptions/listen", json!({"notifications": wanted}));
         let granted = client.expect("notifications/subscriptions/acknowledged");
         assert_eq!(granted["params"]["notifications"], wanted);

@@ -132,8 +132,8 @@ impl Cell<'_> {
         format!("{:?} over {:?}", self.sdk, self.wire)
     }
 
-    /// The server's next report, as the call's own callback got it. Postern's reports on a held call
-    /// have no total, and what a driver's handler of all notices repeats has a token.
+    /// The server's next report, as the call's own callback got it. Postern's reports on a held
+    /// call have no total, and what a driver's handler of all notices repeats has a token.
     fn progress(&mut self) -> f64 {
         let notice = self.client.take("the server's progress", |notice| {
             notice["params"]["total"].is_number() && notice["params"]["progressToken"].is_null()

@@ -165,7 +165,8 @@ impl<'a> Tour<'a> {
     }
 
     fn questions(&mut self) {
-        let sample = json!({"role": "assistant", "model": "m", "content": {"type": "text", "text": "Paris"}});
+        let content = json!({"type": "text", "text": "Paris"});
+        let sample = json!({"role": "assistant", "model": "m", "content": content});
         self.answer("sampling", "sampling/createMessage", sample);
         self.answer(
             "list_roots",
