@@ -6,8 +6,10 @@
 mod escape;
 mod finder;
 mod known;
+mod mask;
 mod needle;
 mod splice;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod visible;
@@ -20,7 +22,9 @@ use serde::Serialize;
 
 use crate::wire::{Json, Object};
 use finder::Finder;
-pub use known::learn;
+pub use known::{Learned, learn};
+pub use mask::{mask_arguments, mask_shapes};
+pub use stream::Stream;
 pub use visible::{inert, visible, visible_lines};
 
 /// A shorter secret would be found in ordinary text.
@@ -83,6 +87,14 @@ impl Redact for Object {
 /// Whether `json` carries a known secret, in any form that would be redacted.
 pub fn finds(json: &Json) -> bool {
     known::with_finder(|finder| !finder.find(json.as_bytes()).is_empty())
+}
+
+/// The name of the first known secret that `bytes` carry.
+pub fn carried(bytes: &[u8]) -> Option<String> {
+    known::with_finder(|finder| {
+        let marker = finder.find(bytes).first()?.marker;
+        Some(marker[MARKER.len()..marker.len() - 1].to_owned())
+    })
 }
 
 /// Whether `json` holds the redaction marker, which a write would put in place of the real value.

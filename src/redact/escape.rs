@@ -164,3 +164,19 @@ pub(super) fn percent_meaning(text: &[u8], at: usize) -> Option<u8> {
         _ => digits.contains(&b'\\').then_some(b'%'),
     }
 }
+
+/// The most bytes that follow the `\` or `%` of one escape, through every layer.
+pub(super) const LONGEST_TAIL: usize = 5 * JSON_LAYERS as usize + 2 * PERCENT_LAYERS as usize;
+
+/// The most bytes that a stream follows for one character, whose escapes may be escaped in turn.
+pub(super) const LONGEST_UNIT: usize = 1024;
+
+/// Where the escapes at the end of `text` begin, whose meaning the next bytes could change.
+pub(super) fn unsettled(text: &[u8]) -> usize {
+    let is_lead = |at: &usize| matches!(text[*at], b'\\' | b'%');
+    let in_an_escape =
+        |at: &usize| is_lead(at) || matches!(text[*at], b'u') || text[*at].is_ascii_hexdigit();
+    let tail = (0..text.len()).rev().take(LONGEST_UNIT);
+    let leads = tail.take_while(in_an_escape).filter(is_lead);
+    leads.last().unwrap_or(text.len())
+}

@@ -43,6 +43,9 @@ pub(super) struct Finder {
     /// Places in heads, by the byte before (none at the start) and the byte there.
     pairs: HashMap<(Option<u8>, u8), Vec<Place>>,
     in_a_head: [bool; 256],
+    /// The bytes that can stand within a needle, however it is written.
+    within: [bool; 256],
+    longest: usize,
     json_escapes: Vec<memmem::Finder<'static>>,
 }
 
@@ -87,7 +90,14 @@ impl Finder {
                 add_escapes(character, &mut json_escapes);
             }
         }
+        let mut within = [false; 256];
+        let escaping = b"\\%/\"unrt\r\n0123456789abcdefABCDEF".iter();
+        for &byte in needles.iter().flat_map(|it| &it.0.bytes).chain(escaping) {
+            within[usize::from(byte)] = true;
+        }
         Self {
+            within,
+            longest: needles.iter().map(|it| it.0.bytes.len()).max().unwrap_or(0),
             needles,
             stride: head - SAMPLE + 1,
             sieve: Sieve::new(samples.keys()),
@@ -112,6 +122,43 @@ impl Finder {
         found.sort_by_key(|it| it.range.start);
         found.dedup_by(|next, kept| kept.absorb(&next.range));
         found
+    }
+
+    /// Where the end of `text` begins that more text could turn into a needle.
+    pub fn unfinished(&self, text: &[u8]) -> usize {
+        if self.needles.is_empty() {
+            return text.len();
+        }
+        let settled = escape::unsettled(text);
+        let (mut earliest, mut reach) = (settled, self.longest);
+        for (at, &byte) in text.iter().enumerate().rev() {
+            let is_lead = matches!(byte, b'\\' | b'%');
+            // Escapes and line breaks lengthen a needle, though not without end.
+            if is_lead || matches!(byte, b'\r' | b'\n') {
+                reach = (reach + escape::LONGEST_TAIL).min(self.longest * escape::LONGEST_UNIT);
+            }
+            if !self.within[usize::from(byte)] || text.len() - at > reach + escape::LONGEST_TAIL {
+                break;
+            }
+            if at >= settled {
+                continue;
+            }
+            let mut try_as = |first: u8| {
+                let mut places = self.pairs.get(&(None, first)).into_iter().flatten();
+                if places.any(|it| {
+                    self.needles[it.needle]
+                        .0
+                        .goes_on_after(&text[at..], settled - at)
+                }) {
+                    earliest = at;
+                }
+            };
+            match is_lead {
+                true => escape::meanings(text, at, try_as),
+                false => try_as(byte),
+            }
+        }
+        earliest
     }
 
     fn find_literal_heads<'a>(&'a self, text: &[u8], found: &mut Vec<Found<'a>>) {

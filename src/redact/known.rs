@@ -13,26 +13,37 @@ use super::finder::Finder;
 pub(super) const VALUES_PER_NAME: usize = 32;
 
 /// Each credential's values, oldest first.
-static VALUES: Mutex<BTreeMap<String, VecDeque<String>>> = Mutex::new(BTreeMap::new());
+static VALUES: Mutex<BTreeMap<String, VecDeque<Arc<str>>>> = Mutex::new(BTreeMap::new());
 
 /// Empty from a change until the next search, so that learning many secrets builds one index.
 static FINDER: ArcSwapOption<Finder> = ArcSwapOption::const_empty();
 
-/// Redacts `value` from now on, unless it is shorter than [`SHORTEST_SECRET`].
-pub fn learn(name: &str, value: &str) {
-    if value.len() < SHORTEST_SECRET {
-        return;
+/// While this lives, its secret stays known, however many newer ones share its name.
+pub struct Learned {
+    _value: Arc<str>,
+}
+
+/// Redacts `text` from now on, unless it is shorter than [`SHORTEST_SECRET`].
+pub fn learn(name: &str, text: &str) -> Option<Learned> {
+    if text.len() < SHORTEST_SECRET {
+        return None;
     }
     let mut all = VALUES.lock();
     let values = all.entry(name.to_owned()).or_default();
-    match values.iter().position(|known| known == value) {
-        Some(index) => drop(values.remove(index)),
-        None => FINDER.store(None),
-    }
-    values.push_back(value.to_owned());
-    if values.len() > VALUES_PER_NAME {
-        values.pop_front();
-    }
+    let index = values.iter().position(|known| **known == *text);
+    let value = index.and_then(|index| values.remove(index));
+    let value = value.unwrap_or_else(|| {
+        FINDER.store(None);
+        Arc::from(text)
+    });
+    values.push_back(value.clone());
+    let mut old = values.len().saturating_sub(VALUES_PER_NAME);
+    values.retain(|value| {
+        let keep = old == 0 || Arc::strong_count(value) > 1;
+        old = old.saturating_sub(1);
+        keep
+    });
+    Some(Learned { _value: value })
 }
 
 pub(super) fn with_finder<T>(search: impl FnOnce(&Finder) -> T) -> T {
@@ -46,7 +57,7 @@ fn rebuild() -> Arc<Finder> {
     let all = VALUES.lock();
     let secrets = all
         .iter()
-        .flat_map(|(name, values)| values.iter().map(|value| (name.as_str(), value.as_str())));
+        .flat_map(|(name, values)| values.iter().map(|value| (name.as_str(), &**value)));
     let finder = Arc::new(Finder::new(secrets));
     FINDER.store(Some(finder.clone()));
     finder

@@ -48,9 +48,7 @@ impl Needle {
     /// Where this ends if it starts at `start`, under whichever escaping reaches furthest.
     pub fn end(&self, text: &[u8], start: usize) -> Option<usize> {
         let rest = text.get(start..)?;
-        let literal = (self.bytes.iter().zip(rest))
-            .take_while(|(ours, theirs)| ours == theirs && !matches!(theirs, b'\\' | b'%'))
-            .count();
+        let literal = self.literal(rest);
         if literal == self.bytes.len() {
             return Some(start + literal);
         }
@@ -58,25 +56,55 @@ impl Needle {
             return None;
         }
         Layers::all()
-            .filter_map(|layers| self.end_under(layers, text, start + literal, literal))
+            .filter_map(|layers| self.follow(layers, text, start + literal, literal).ok())
             .max()
     }
 
-    fn end_under(&self, layers: Layers, text: &[u8], mut at: usize, done: usize) -> Option<usize> {
+    /// Whether `text` begins like this for as far as it is `settled`, and more is to come.
+    pub fn goes_on_after(&self, text: &[u8], settled: usize) -> bool {
+        let literal = self.literal(text);
+        match text.get(literal) {
+            None => literal < self.bytes.len(),
+            Some(b'\\' | b'%' | b'\r' | b'\n') => Layers::all().any(|layers| {
+                let parting = self.follow(layers, text, literal, literal);
+                parting.is_err_and(|at| at >= settled)
+            }),
+            Some(_) => false,
+        }
+    }
+
+    fn literal(&self, text: &[u8]) -> usize {
+        (self.bytes.iter().zip(text))
+            .take_while(|(ours, theirs)| ours == theirs && !matches!(theirs, b'\\' | b'%'))
+            .count()
+    }
+
+    /// Where this ends, or else where the text parts from it.
+    fn follow(
+        &self,
+        layers: Layers,
+        text: &[u8],
+        mut at: usize,
+        done: usize,
+    ) -> Result<usize, usize> {
         let mut wanted = &self.bytes[done..];
         // Two is room for one CRLF, and none may come before the first character.
         let mut breaks_left = if done == 0 { 0 } else { 2 };
         while !wanted.is_empty() {
-            let unit = layers.read(text, at)?;
-            at = unit.end;
+            let unit = layers.read(text, at).ok_or(at)?;
             if let Some(rest) = wanted.strip_prefix(unit.bytes()) {
                 (wanted, breaks_left) = (rest, 2);
             } else if self.wraps && breaks_left > 0 && matches!(unit.bytes(), b"\r" | b"\n") {
-                breaks_left -= 1;
+                breaks_left = if unit.first() == b'\r' {
+                    breaks_left - 1
+                } else {
+                    0
+                };
             } else {
-                return None;
+                return Err(at);
             }
+            at = unit.end;
         }
-        Some(at)
+        Ok(at)
     }
 }

@@ -9,6 +9,20 @@ use super::*;
 const KEY: &str = "sk-live/0123456789+abcdefghijklmnop";
 const HIDDEN: &str = "[REDACTED:postern:key]";
 
+const STREAMED: [&str; 2] = [
+    "Zq-streamed/0123456789+value",
+    "é中😀 \"streamed\"\\%41\nvalue",
+];
+
+fn streamed(text: &str, size: usize) -> String {
+    let (mut stream, mut output) = (Stream::default(), Vec::new());
+    for chunk in text.as_bytes().chunks(size) {
+        output.extend_from_slice(&stream.push(chunk.to_vec().into()));
+    }
+    output.extend_from_slice(&stream.finish());
+    String::from_utf8(output).unwrap()
+}
+
 fn parse(text: &str) -> Json {
     Json::parse(text.to_owned()).unwrap()
 }
@@ -96,6 +110,40 @@ proptest! {
     }
 
     #[test]
+    fn a_stream_gives_the_same_however_it_is_cut(
+        secret in prop::sample::select(STREAMED.to_vec()),
+        noise in "[a-z0-9 \\\\%\"\n]{0,40}",
+        in_base64 in any::<bool>(),
+        percent_layers in 0..3,
+        json_layers in 0..3,
+        choices in prop::collection::vec(any::<u8>(), 1..40),
+        pieces in 2..12usize,
+    ) {
+        let _known = STREAMED.map(|secret| learn("streamed", secret));
+        let choices = &mut choices.into_iter().cycle();
+        let mut encoded = secret.to_owned();
+        if in_base64 {
+            encoded = STANDARD.encode(secret);
+            encoded.insert_str(17, "\r\n");
+        }
+        let encoded = (0..percent_layers).fold(encoded, |it, _| percent_encoded(&it, choices));
+        let encoded = (0..json_layers).fold(encoded, |it, _| json_escaped(&it, choices));
+        let text = format!("{noise}<{encoded}>{noise}");
+        prop_assert_eq!(streamed(&text, text.len().div_ceil(pieces)), text.redact().into_inner());
+    }
+
+    #[test]
+    fn masking_keeps_json_valid(
+        key in "(a|token|x_Password|\"|\\\\){1,2}",
+        text in "(\n|\"|\\\\|:|token|é|pm_|eyJ|sk-|PRIVATE KEY-----|[a-z]{40}){0,8}",
+        cut in 0..200usize,
+    ) {
+        let json = json!({&key: &text, "list": [&key, &text]}).to_string();
+        prop_assert!(serde_json::from_slice::<Value>(&mask_arguments(json.as_bytes())).is_ok());
+        mask_arguments(&json.as_bytes()[..cut.min(json.len())]);
+    }
+
+    #[test]
     fn text_without_the_whole_secret_is_left_alone(noise in "[a-z0-9\\\\%/\"\n]{0,200}") {
         let text = format!("{noise} {} {noise}", &KEY[..KEY.len() - 1]);
         prop_assert_eq!(splice::text(&text, &Finder::new([("key", KEY)])), None);
@@ -158,10 +206,12 @@ fn a_clean_value_is_not_copied() {
 
 #[test]
 fn rotated_values_stay_known_up_to_a_bound() {
+    let _in_use = learn("rotating", "rotating-value-in-use");
     let value = |index| format!("rotating-value-{index:03}");
-    (0..=known::VALUES_PER_NAME).for_each(|index| learn("rotating", &value(index)));
+    (0..=known::VALUES_PER_NAME).for_each(|index| drop(learn("rotating", &value(index))));
     assert_eq!(*value(0).redact(), value(0));
     assert_eq!(*value(1).redact(), "[REDACTED:postern:rotating]");
+    assert_eq!(carried(b"rotating-value-in-use").unwrap(), "rotating");
 }
 
 #[test]
@@ -172,4 +222,48 @@ fn the_marker_is_recognised_however_written() {
         &json!(STANDARD.encode(HIDDEN)).to_string()
     )));
     assert!(!has_marker(&parse(r#""[REDACTED]""#)));
+}
+
+#[test]
+fn a_stream_passes_whole_events_at_once_and_never_hoards() {
+    let _known = [
+        learn("streamed", STREAMED[0]),
+        learn("tildes", &"~".repeat(16)),
+    ];
+    let mut stream = Stream::default();
+    for event in [
+        "data: {\"text\":\"Zq\"}\n\n",
+        "data: W\n\n",
+        "data: Zq\r\n\r\n",
+    ] {
+        assert_eq!(*stream.push(event.into()), event);
+    }
+    assert_eq!(*stream.push("a Zq-str".into()), "a ");
+    assert_eq!(*stream.push("ong!".into()), "Zq-strong!");
+    assert_eq!(streamed(&"~".repeat(999), 7), "[REDACTED:postern:tildes]");
+}
+
+#[test]
+fn shapes_and_secret_names_are_masked_and_nothing_else() {
+    let tail = "a1B2".repeat(10);
+    let plain = json!({
+        "pageToken": "next", "max_tokens": "9", "token": 7, "secret": "", "tokenizer": "x",
+        "text": format!("task-{tail} sk-short \"password\": \"quoted\""), "password": HIDDEN,
+    });
+    let masked = |value: &Value| {
+        let masked = Json::of(value).redact().masked();
+        serde_json::from_slice::<Value>(masked.as_bytes()).unwrap()
+    };
+    assert_eq!(masked(&plain), plain);
+    let secret = json!({
+        "db": {"Admin-Password": "a\"b"}, "apiKey": "k",
+        "text": format!("one\nghp_{tail}, Bearer eyJ{tail}.{tail}.{tail}"),
+        "pem": format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----\n"),
+    });
+    let expected = json!({
+        "db": {"Admin-Password": "[MASKED]"}, "apiKey": "[MASKED]",
+        "text": "one\n[MASKED], Bearer [MASKED]",
+        "pem": "-----BEGIN RSA PRIVATE KEY-----[MASKED]-----END RSA PRIVATE KEY-----\n",
+    });
+    assert_eq!(masked(&secret), expected);
 }
