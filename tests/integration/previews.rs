@@ -261,3 +261,14 @@ fn a_preview_never_calls_anything_but_a_read() {
     assert_contains(&section(&rig.sandbox, &id, "note"), "not a read");
     assert_eq!(rig.server.called(), [""; 0]);
 }
+
+#[test]
+fn check_warns_of_a_preview_that_cannot_work() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::http(&sandbox, json!({}));
+    let entry = server.entry("previews: {write: {read: [raed]}, wipe: {content: text}}");
+    sandbox.policy(&format!("servers: {{s: {entry}}}"));
+    let said = sandbox.cli(&["check", "--connect"]).success();
+    assert_contains(&said, "`raed` in `previews` matches no tool");
+    assert_contains(&said, "the preview of `wipe` has no `read`");
+}

@@ -62,8 +62,20 @@ impl Policy {
                 .risk_places
                 .iter()
                 .map(|(tool, place)| ("risk", tool.as_str(), Some(place.clone())));
+            let previewed = server.previews.iter().flat_map(|(tool, recipe)| {
+                let names = std::iter::once(tool).chain(&recipe.read);
+                names.map(|name| ("previews", name.as_str(), server.place.clone()))
+            });
+            for (tool, recipe) in &server.previews {
+                if recipe.read.is_empty() && (recipe.content.is_some() || recipe.edits.is_some()) {
+                    let message =
+                        format!("the preview of `{tool}` has no `read`, so it shows no diff");
+                    warn(&server.place, message);
+                }
+            }
             for (key, pattern, place) in listed
                 .chain(rated)
+                .chain(previewed)
                 .filter(|_| *is_pinned && !runs_others(view))
             {
                 if pattern != "*" && matching(view, pattern).next().is_none() {
