@@ -3,6 +3,7 @@
 mod authoring;
 mod connecting;
 mod deploying;
+mod login;
 mod operating;
 mod output;
 mod places;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Serving(serving::Command),
+    /// Sign in to a server, in a browser
+    Login(login::Args),
     #[command(flatten)]
     Operating(operating::Command),
     #[command(flatten)]
@@ -100,6 +103,7 @@ fn dispatch(
         }
         match command {
             Command::Serving(command) => command.run(&places).await,
+            Command::Login(args) => login::run(args, &places).await,
             Command::Operating(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
             Command::Connecting(command) => command.run(&places).await,

@@ -57,6 +57,7 @@ pub struct Gate {
     policy: Arc<ArcSwap<Policy>>,
     options: Options,
     ledger: Proxy,
+    credentials: credential::Attached,
     upstreams: upstreams::Upstreams,
     menus: menu::Menus,
     desks: desk::Desks,
@@ -94,6 +95,7 @@ impl Gate {
             executes: options.serves,
         };
         let ledger = Proxy::open(state_folder, service).await?;
+        let credentials = credential::attach(&ledger);
         let (policy, changed) = (
             Arc::new(ArcSwap::from_pointee(policy)),
             watch::Sender::default(),
@@ -103,6 +105,7 @@ impl Gate {
             policy,
             options,
             ledger,
+            credentials,
             menus: menu::Menus::default(),
             desks: desk::Desks::default(),
             limiter: Limiter::default(),
@@ -256,6 +259,7 @@ impl Gate {
     pub async fn shut_down(&self) -> Result<(), ledger::Error> {
         let retired = self.drain().await;
         upstream::hang_up().await;
+        self.credentials.settle().await;
         self.ledger.close().await.and(retired)
     }
 

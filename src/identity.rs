@@ -125,13 +125,16 @@ impl Identifier {
 
     async fn by_token(&self, token: &[u8]) -> Result<Identity, Refusal> {
         let digest = Sha256::of(token);
-        if let Some(known) =
-            (self.tokens.get(&digest).cloned()).or_else(|| self.issuers.recall(&digest))
-        {
-            return Ok(known);
+        if let Some(known) = self.tokens.get(&digest) {
+            return Ok(known.clone());
         }
-        // Boxed, so that every request's future does not carry room for an HTTP exchange.
-        Box::pin(self.issuers.verify(token, digest, &self.flags)).await
+        let identity = match self.issuers.recall(&digest) {
+            Some(known) => known,
+            // Boxed, so that every request's future does not carry room for an HTTP exchange.
+            None => Box::pin(self.issuers.verify(token, digest, &self.flags)).await?,
+        };
+        crate::credential::presented(&identity.caller, token, identity.expires);
+        Ok(identity)
     }
 }
 

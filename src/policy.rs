@@ -27,8 +27,8 @@ mod uri;
 pub use caller::Caller;
 pub use condition::{BadCondition, Condition};
 pub use connection::{
-    ClientFeatures, ClientTls, Connection, Credential, CredentialSource, Isolate, Setting, Target,
-    Transport,
+    Choice, ClientFeatures, ClientTls, Connection, Credential, CredentialSource, Isolate, Setting,
+    Target, Transport, issuers,
 };
 pub use decision::{
     Call, Cause, Decision, Note, Purpose, Recipe, ToolView, Verdict, View, Warning,

@@ -3,6 +3,7 @@
 //! A [`Server`] owns links, one for each owner. A [`Link`] outlives crashes by reopening its
 //! channel. A channel is one negotiated session over one transport, and transports only move frames.
 
+mod action;
 mod audience;
 mod catalog;
 mod channel;

@@ -1,43 +1,33 @@
 //! A handle on one credential's current value.
 
-use std::sync::{Arc, Weak};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
-use super::source::{self, Fetched};
-use super::{CredentialError, Problem};
+use super::lease::Lease;
+use super::record::{Happened, Occasion};
+use super::source::{self, Binding, Issued, Life, Want, Whose};
+use super::{CredentialError, Problem, Value, WORK, oauth};
+use crate::ledger::Time;
 use crate::policy::{Credential, CredentialSource};
 
 /// A file is simply read again, which notices every way of replacing it. This spares a busy proxy
 /// from doing so for each call.
 const FILE_TTL: Duration = Duration::from_millis(5);
+/// How soon another process's signing in or out is noticed, if no server says so first.
+const SIGN_IN_TTL: Duration = Duration::from_secs(30);
+/// The least time between two attempts at an early refresh.
+const RENEW_PAUSE: Duration = Duration::from_secs(5);
 
-/// A secret's value. `Debug` does not show it.
-#[derive(Debug, Clone)]
-pub struct Value(Arc<SecretString>);
+type Fetched = Result<Value, CredentialError>;
+type Live = HashMap<(Credential, Binding), Weak<Inner>>;
 
-impl Value {
-    pub(super) fn new(text: &str) -> Self {
-        Self(Arc::new(text.into()))
-    }
-
-    pub fn expose(&self) -> &str {
-        self.0.expose_secret()
-    }
-}
-
-impl PartialEq for Value {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.expose() == other.expose()
-    }
-}
-
-impl Eq for Value {}
+static LIVE: LazyLock<Mutex<Live>> = LazyLock::new(Mutex::default);
 
 /// Handles made from equal definitions share one value and one refresh.
 #[derive(Clone)]
@@ -45,28 +35,64 @@ pub struct Secret(Arc<Inner>);
 
 struct Inner {
     definition: Credential,
+    binding: Binding,
+    /// Minted for one action, and never replaced.
+    lent: Option<Value>,
     state: Mutex<State>,
 }
 
-enum State {
-    Unknown,
-    Running(Shared<BoxFuture<'static, Fetched>>),
-    Known { value: Value, since: Instant },
+#[derive(Default)]
+struct State {
+    known: Option<Known>,
+    running: Option<Shared<BoxFuture<'static, Fetched>>>,
+    rejected: Option<Value>,
+    /// The last failure, which is recorded once however often it recurs.
+    failure: Option<CredentialError>,
+}
+
+struct Known {
+    value: Value,
+    life: Option<Life>,
+    stale_at: Option<Instant>,
+    lease: Option<Lease>,
 }
 
 impl Secret {
     pub fn new(definition: &Credential) -> Self {
-        static LIVE: Mutex<Vec<Weak<Inner>>> = Mutex::new(Vec::new());
-        let mut live = LIVE.lock();
-        live.retain(|it| it.strong_count() > 0);
-        let same = (live.iter().filter_map(Weak::upgrade)).find(|it| it.definition == *definition);
-        Self(same.unwrap_or_else(|| {
-            let inner = Arc::new(Inner {
-                definition: definition.clone(),
-                state: Mutex::new(State::Unknown),
-            });
-            live.push(Arc::downgrade(&inner));
-            inner
+        Self::bound(definition, &Binding::default())
+    }
+
+    pub(super) fn bound(definition: &Credential, binding: &Binding) -> Self {
+        let binding = match definition.source {
+            _ if definition.is_per_caller() => binding.clone(),
+            CredentialSource::Oauth(_) | CredentialSource::Token(_) => Binding {
+                whose: Whose::Nobody,
+                ..binding.clone()
+            },
+            _ => Binding::default(),
+        };
+        let (mut live, key) = (LIVE.lock(), (definition.clone(), binding));
+        if let Some(inner) = live.get(&key).and_then(Weak::upgrade) {
+            return Self(inner);
+        }
+        if live.len() == live.capacity() {
+            live.retain(|_, inner| inner.strong_count() > 0);
+        }
+        let secret = Self::unshared(definition, &key.1, None);
+        live.insert(key, Arc::downgrade(&secret.0));
+        secret
+    }
+
+    pub(super) fn unshared(
+        definition: &Credential,
+        binding: &Binding,
+        lent: Option<Value>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            definition: definition.clone(),
+            binding: binding.clone(),
+            lent,
+            state: Mutex::default(),
         }))
     }
 
@@ -74,65 +100,179 @@ impl Secret {
         &self.0.definition.name
     }
 
-    pub async fn get(&self) -> Result<Value, CredentialError> {
-        let definition = &self.0.definition;
-        let running = {
-            let mut state = self.0.state.lock();
-            match (&*state, &definition.source) {
-                (State::Known { value, since }, _) if self.is_fresh(*since) => {
-                    return Ok(value.clone());
+    pub(super) fn definition(&self) -> &Credential {
+        &self.0.definition
+    }
+
+    pub async fn get(&self) -> Fetched {
+        match self.current() {
+            Ok(fetched) => fetched,
+            Err(running) => running.await,
+        }
+    }
+
+    /// The outcome if it takes no waiting, or else what to wait for.
+    fn current(&self) -> Result<Fetched, Shared<BoxFuture<'static, Fetched>>> {
+        let Inner {
+            definition,
+            lent,
+            state,
+            ..
+        } = &*self.0;
+        if let Some(value) = lent {
+            return Ok(Ok(value.clone()));
+        }
+        let mut state = state.lock();
+        if let Some(known) = state
+            .known
+            .as_mut()
+            .filter(|it| it.stale_at.is_none_or(|at| Instant::now() < at))
+        {
+            let value = known.value.clone();
+            let Some((life, now)) = known.life.as_mut().map(|life| (life, Time::now())) else {
+                return Ok(Ok(value));
+            };
+            if now < life.retire {
+                if now >= life.renew {
+                    life.renew = now + RENEW_PAUSE;
+                    drop(self.refresh(&mut state));
                 }
-                (State::Running(running), _) => running.clone(),
-                (_, CredentialSource::Env(variable)) => {
-                    return state.settle(source::from_env(definition, variable));
-                }
-                (_, CredentialSource::File(path)) => {
-                    return state.settle(source::from_file(definition, path));
-                }
-                (_, CredentialSource::Command { argv, cwd, .. }) => {
-                    let (inner, argv, cwd) = (self.0.clone(), argv.clone(), cwd.clone());
-                    // A task, so that a caller who gives up does not kill a refresh half-way.
-                    let task = tokio::spawn(async move {
-                        let fetched = source::from_command(&inner.definition, &argv, &cwd).await;
-                        inner.state.lock().settle(fetched)
-                    });
-                    let interrupted = CredentialError::new(self.name(), Problem::Interrupted);
-                    let running = task.map(|it| it.unwrap_or(Err(interrupted)));
-                    let running = running.boxed().shared();
-                    *state = State::Running(running.clone());
-                    running
-                }
+                return Ok(Ok(value));
             }
+            state.replace(None);
+            self.0.occasion().record(definition, Happened::Expired);
+        }
+        let Some(fetched) = source::at_hand(definition) else {
+            return Err(self.refresh(&mut state));
         };
-        running.await
+        state.known = fetched.clone().ok().map(|value| Known {
+            value,
+            life: None,
+            stale_at: matches!(definition.source, CredentialSource::File(_))
+                .then(|| Instant::now() + FILE_TTL),
+            lease: None,
+        });
+        Ok(fetched)
+    }
+
+    fn refresh(&self, state: &mut State) -> Shared<BoxFuture<'static, Fetched>> {
+        let start = || {
+            let task = WORK.spawn(self.0.clone().fetch());
+            let interrupted = CredentialError::new(self.name(), Problem::Interrupted);
+            task.map(|it| it.unwrap_or(Err(interrupted)))
+                .boxed()
+                .shared()
+        };
+        state.running.get_or_insert_with(start).clone()
     }
 
     /// Forgets the value, as after a 401. A refresh that is under way goes on.
     pub fn invalidate(&self) {
-        let mut state = self.0.state.lock();
-        if matches!(*state, State::Known { .. }) {
-            *state = State::Unknown;
+        let known = self
+            .0
+            .state
+            .lock()
+            .known
+            .as_ref()
+            .map(|known| known.value.clone());
+        if let Some(value) = known {
+            self.reject(&value);
         }
     }
 
-    fn is_fresh(&self, since: Instant) -> bool {
-        match self.0.definition.source {
-            CredentialSource::Env(_) => true,
-            CredentialSource::File(_) => since.elapsed() < FILE_TTL,
-            CredentialSource::Command { ttl, .. } => since.elapsed() < ttl,
+    /// Forgets this value, unless a newer one has already taken its place.
+    pub(super) fn reject(&self, value: &Value) {
+        let mut state = self.0.state.lock();
+        let Some(known) = state.known.take_if(|known| known.value == *value) else {
+            return;
+        };
+        if known.lease.is_some() && state.rejected.replace(known.value).as_ref() != Some(value) {
+            self.0
+                .occasion()
+                .record(self.definition(), Happened::Rejected);
         }
+    }
+
+    /// Has the next sign-in ask for these scopes too, and looks whether one has just done so.
+    pub(super) async fn want_scopes(&self, scopes: &str) {
+        if let Err(problem) = oauth::want_scopes(self.definition(), &self.0.binding, scopes).await {
+            tracing::warn!(credential = self.name(), "{problem}");
+        }
+        self.0.state.lock().known = None;
+    }
+}
+
+impl Inner {
+    fn occasion(&self) -> Occasion {
+        Occasion {
+            server: self.binding.server.clone(),
+            caller: match &self.binding.whose {
+                Whose::Caller(caller) => Some(caller.name.clone()),
+                _ => None,
+            },
+            ..Occasion::default()
+        }
+    }
+
+    async fn fetch(self: Arc<Self>) -> Fetched {
+        let (definition, occasion) = (&self.definition, &self.occasion());
+        let rejected = self.state.lock().rejected.clone();
+        let want = Want {
+            definition,
+            binding: &self.binding,
+            occasion,
+            action: None,
+            rejected: rejected.as_ref(),
+        };
+        let issued = want.issue().await;
+        let mut state = self.state.lock();
+        state.running = None;
+        let Issued {
+            value,
+            life,
+            keep_for,
+            lease,
+        } = issued.map_err(|problem| {
+            let error = CredentialError::new(&definition.name, problem);
+            if state.failure.replace(error.clone()).as_ref() != Some(&error) {
+                occasion.record(definition, Happened::Failed(error.to_string()));
+            }
+            error
+        })?;
+        let is_sign_in = matches!(definition.source, CredentialSource::Oauth(_));
+        // Where a refresh brought nothing newer, the next one waits.
+        let paused = |life: Life| match Time::now() {
+            now if life.renew <= now => Life {
+                renew: now + RENEW_PAUSE,
+                ..life
+            },
+            _ => life,
+        };
+        state.failure = None;
+        state.replace(Some(Known {
+            value: value.clone(),
+            life: life.map(paused),
+            stale_at: keep_for
+                .or(is_sign_in.then_some(SIGN_IN_TTL))
+                .map(|ttl| Instant::now() + ttl),
+            lease: Some(lease),
+        }));
+        Ok(value)
     }
 }
 
 impl State {
-    fn settle(&mut self, fetched: Fetched) -> Fetched {
-        *self = match fetched.clone() {
-            Ok(value) => Self::Known {
-                value,
-                since: Instant::now(),
-            },
-            Err(_) => Self::Unknown,
-        };
-        fetched
+    fn replace(&mut self, new: Option<Known>) {
+        if let Some(lease) = std::mem::replace(&mut self.known, new).and_then(|old| old.lease) {
+            lease.let_lapse();
+        }
+    }
+}
+
+/// Drops every value that has a lease, which revokes it.
+pub(super) fn forget_all() {
+    let all: Vec<_> = LIVE.lock().values().filter_map(Weak::upgrade).collect();
+    for inner in all {
+        inner.state.lock().known = None;
     }
 }

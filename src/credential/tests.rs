@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::*;
-use crate::policy::Setting;
+use crate::policy::{CredentialSource, Setting};
 use crate::redact::Redact;
 
 fn defined(source: CredentialSource) -> Credential {

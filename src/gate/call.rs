@@ -8,6 +8,7 @@ use http::HeaderMap;
 use super::menu::{Menu, Route, Section, Sending};
 use super::note::Note;
 use super::{Gate, Visit, results};
+use crate::credential::Errand;
 use crate::exchange;
 use crate::ledger::{Kind, Run};
 use crate::policy::{self, Cause, Decision, Mode, Purpose, Risk, ToolView, Verdict, View};
@@ -114,13 +115,18 @@ impl Gate {
             return Box::pin(self.hold(&call, &decision, note)).await.map(Some);
         };
 
-        let ready = call
+        let errand = Errand {
+            caller: &visit.caller,
+            run: run.id(),
+            proposal: None,
+            arguments,
+        };
+        let link = call
             .section
             .upstream
             .server
-            .link(visit.owner(&run.id().into()))
-            .ready()
-            .await;
+            .link(visit.owner(&run.id().into()));
+        let ready = link.ready_for(decision.risk, &errand).await;
         if menu.is_stale() || !Arc::ptr_eq(&state, &run.state()) {
             return Ok(None);
         }
@@ -163,6 +169,7 @@ impl Gate {
                 .any(|key| key != "name" && key != "arguments")
                 && redact::finds(call.others().json())
         {
+            note.credential = redact::carried(call.params.json().as_bytes()).map(Into::into);
             "Not run: the call carries a secret that Postern manages.".to_owned()
         } else if decision.risk != Risk::Read && redact::has_marker(call.arguments) {
             "Not run: the arguments hold a redaction marker, which would overwrite the real value. Leave that part unchanged.".to_owned()
@@ -196,6 +203,7 @@ impl Gate {
         risk: Risk,
         note: &mut Note<'_>,
     ) -> Reply {
+        note.credential = ready.credentials();
         self.ledger
             .label(run, &section.settings.labels)
             .await

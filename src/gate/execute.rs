@@ -8,6 +8,7 @@ use tokio::time::{Instant, interval_at, sleep, timeout};
 use super::menu::Sending;
 use super::preview::Held;
 use super::{Gate, recheck};
+use crate::credential::Errand;
 use crate::exchange::{self, Event, Exchange, Question, Wishes};
 use crate::ledger::{self, Answer, Claim, Doubt, Preview, Proposal};
 use crate::redact::Redact;
@@ -178,7 +179,13 @@ impl Gate {
                 view: &view,
                 link: &link,
             };
-            let opened = link.ready().await?;
+            let errand = Errand {
+                caller,
+                run,
+                proposal: Some(&proposal.id),
+                arguments: &frozen.arguments,
+            };
+            let opened = link.ready_for(terms.risk, &errand).await?;
             if proposal
                 .link
                 .as_deref()

@@ -23,6 +23,8 @@ pub struct Note<'a> {
     pub place: Option<(Arc<Run>, Arc<Menu>)>,
     pub server: Option<Arc<policy::Server>>,
     pub proposal: Option<String>,
+    /// The credentials that it was sent with, or the one that it was refused for carrying.
+    pub credential: Option<Arc<str>>,
     /// How it ended, where the answer alone does not say.
     pub outcome: Option<&'static str>,
     /// Whether it has been counted against the rate limits.
@@ -47,6 +49,7 @@ impl<'a> Note<'a> {
             place: None,
             server: None,
             proposal: None,
+            credential: None,
             outcome: None,
             counted: false,
             mode: Mode::Deny,
@@ -132,6 +135,7 @@ impl<'a> Note<'a> {
             reason: self.reason.as_ref(),
             rule: self.rule.as_deref(),
             grant: self.grant.as_deref(),
+            credential: self.credential.as_deref(),
             workspace: self.caller.workspace.as_deref(),
             profile: self.caller.profile.as_deref(),
             step: run.as_ref().and_then(|run| run.step.as_deref()),

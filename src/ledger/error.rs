@@ -35,6 +35,8 @@ pub enum Error {
     Watch(#[from] notify::Error),
     #[error("the system gave no random bytes: {0}")]
     Random(getrandom::Error),
+    #[error("a stored token cannot be used: {0}")]
+    Token(String),
 
     #[error("there is no {what} \"{id}\"")]
     Unknown { what: &'static str, id: String },

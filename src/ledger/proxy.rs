@@ -4,6 +4,7 @@ mod execute;
 mod follow;
 mod propose;
 mod run;
+mod sealed;
 mod waiter;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use execute::{Claim, Doubt};
 pub use propose::NewProposal;
 pub use run::Run;
+pub use sealed::TokenLock;
 pub use waiter::Waiter;
 
 use super::record::{self, Journal};

@@ -3,6 +3,8 @@
 //! Equal connections are interchangeable: a reload keeps the links of a server whose connection
 //! did not change.
 
+pub mod issuers;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,6 +60,60 @@ pub enum Setting {
         prefix: String,
         credential: Credential,
     },
+    Choice(Box<Choice>),
+}
+
+/// A secret that is another for actions, or is one field of a credential.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Choice {
+    pub prefix: String,
+    pub field: Option<String>,
+    /// Without one, the setting is left out of everything but actions.
+    pub standing: Option<Credential>,
+    pub action: Option<Credential>,
+}
+
+impl Target {
+    /// Its headers, or its environment.
+    pub fn settings(&self) -> &[(String, Setting)] {
+        match self {
+            Self::Command { env, .. } => env,
+            Self::Url { headers, .. } => headers,
+        }
+    }
+
+    pub fn url(&self) -> Option<&Url> {
+        match self {
+            Self::Command { .. } => None,
+            Self::Url { url, .. } => Some(url),
+        }
+    }
+}
+
+impl Setting {
+    /// The whole value, or what comes before the secret.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Plain(text) | Self::Secret { prefix: text, .. } => text,
+            Self::Choice(choice) => &choice.prefix,
+        }
+    }
+
+    pub fn standing(&self) -> Option<&Credential> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Secret { credential, .. } => Some(credential),
+            Self::Choice(choice) => choice.standing.as_ref(),
+        }
+    }
+
+    /// The credential that is minted for each action.
+    pub fn action(&self) -> Option<&Credential> {
+        match self {
+            Self::Choice(choice) => choice.action.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 /// The definition of a secret, never its value.
@@ -78,6 +134,47 @@ pub enum CredentialSource {
         cwd: PathBuf,
         ttl: Duration,
     },
+    Oauth(Box<issuers::Oauth>),
+    Token(Box<issuers::TokenRequest>),
+    GithubApp(Box<issuers::GithubApp>),
+    Vault(Box<issuers::Vault>),
+}
+
+impl Credential {
+    /// Itself, and the secrets that its issuer asks for.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let (client, other) = match &self.source {
+            CredentialSource::Oauth(oauth) => (oauth.client.as_ref(), None),
+            CredentialSource::Token(request) => match &request.subject {
+                Some((issuers::Subject::Token(token), _)) => (request.client.as_ref(), Some(token)),
+                _ => (request.client.as_ref(), None),
+            },
+            CredentialSource::GithubApp(app) => (None, Some(&app.private_key)),
+            CredentialSource::Vault(vault) => (None, Some(&vault.token)),
+            _ => (None, None),
+        };
+        let of_client = client.into_iter().flat_map(issuers::Client::secrets);
+        [self].into_iter().chain(of_client).chain(other)
+    }
+
+    /// Whether each caller has a value of its own.
+    pub fn is_per_caller(&self) -> bool {
+        matches!(&self.source, CredentialSource::Token(it) if matches!(it.subject, Some((issuers::Subject::Caller, _))))
+    }
+
+    /// Its source's key in the policy, and how long a value is used where the issuer does not decide.
+    pub fn describe(&self) -> (&'static str, Option<Duration>) {
+        match &self.source {
+            CredentialSource::Env(_) => ("env", None),
+            CredentialSource::File(_) => ("file", None),
+            CredentialSource::Command { ttl, .. } => ("command", Some(*ttl)),
+            CredentialSource::Oauth(_) => ("oauth", None),
+            CredentialSource::Token(it) if it.subject.is_some() => ("token_exchange", None),
+            CredentialSource::Token(_) => ("client_credentials", None),
+            CredentialSource::GithubApp(_) => ("github_app", Some(Duration::from_secs(3600))),
+            CredentialSource::Vault(_) => ("vault", None),
+        }
+    }
 }
 
 /// PEM files for TLS towards a server.

@@ -102,7 +102,8 @@ impl Client {
         self.fetch(Method::POST, url, headers, body).await
     }
 
-    async fn fetch(
+    /// As [`Self::post`], with any method.
+    pub async fn fetch(
         &self,
         method: Method,
         url: &str,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::action::Action;
 use super::channel::Call;
 use super::failure::Kind;
 use super::inbox::Outcome;
@@ -23,11 +24,21 @@ const MAX_ROUNDS: usize = 100;
 pub struct Ready {
     link: Arc<Link>,
     session: Arc<Session>,
+    pub(super) action: Option<Box<Action>>,
 }
 
 impl Ready {
     pub(super) fn new(link: Arc<Link>, session: Arc<Session>) -> Self {
-        Self { link, session }
+        Self {
+            link,
+            session,
+            action: None,
+        }
+    }
+
+    /// The names of the credentials that it sends.
+    pub fn credentials(&self) -> Option<Arc<str>> {
+        self.link.settings().names().cloned()
     }
 
     pub fn hello(&self) -> &Hello {
@@ -53,6 +64,9 @@ impl Ready {
 
     /// Sends the request. Dropping the future cancels it.
     pub async fn send(mut self, permit: Permit, back: &Backchannel) -> Outcome {
+        if let Some(action) = &self.action {
+            action.loan.note_use();
+        }
         let mut request = permit.into_request();
         let mut span = Span::client(&request.method, &mut request.params);
         span.set("postern.server", &self.link.site.name);

@@ -15,6 +15,7 @@ use super::link::Link;
 use super::site::Site;
 use super::transport::{Delivery, Transport};
 use super::{Failure, features};
+use crate::credential::Settings;
 use crate::exchange::{Backchannel, LOG_MESSAGE, PROGRESS};
 use crate::wire::{
     Builder, Frame, Json, Malformed, Message, Notification, Object, Reply, Request, error, frame,
@@ -39,6 +40,7 @@ struct Pending {
 
 pub struct Inbox {
     pub site: Arc<Site>,
+    pub settings: Arc<Settings>,
     link: Weak<Link>,
     transport: OnceLock<Weak<Transport>>,
     pending: Mutex<BTreeMap<u64, Pending>>,
@@ -52,7 +54,9 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(site: Arc<Site>, link: Weak<Link>) -> Arc<Self> {
+        let own = link.upgrade().map(|link| link.settings().clone());
         Arc::new(Self {
+            settings: own.unwrap_or_else(|| site.settings.clone()),
             site,
             link,
             transport: OnceLock::new(),

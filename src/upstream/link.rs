@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use super::site::Site;
 use super::subscription::{self, Subscription};
 use super::transport::Transport;
 use super::{Audience, Failure};
+use crate::credential::Settings;
 use crate::exchange::{Backchannel, Feature, LogLevel};
 use crate::wire::{Era, Json, Object};
 
@@ -66,7 +67,9 @@ impl Session {
 
 pub struct Link {
     pub(super) site: Arc<Site>,
-    era: Era,
+    pub(super) era: Era,
+    /// In place of the server's: those of its caller, or of the one action that it is for.
+    pub(super) own_settings: OnceLock<Arc<Settings>>,
     /// What an older server is told by `initialize`.
     pub(super) capabilities: Object,
     /// The agent's session that this link lives and dies with.
@@ -101,6 +104,7 @@ impl Link {
         Arc::new(Self {
             site: site.clone(),
             era,
+            own_settings: OnceLock::new(),
             capabilities,
             session,
             follows_lists,
@@ -125,7 +129,7 @@ impl Link {
         let Some(session) = self.live() else {
             return Box::pin(self.reopen()).await;
         };
-        let settings = &self.site.settings;
+        let settings = self.settings();
         match &*session.channel.transport {
             Transport::Stdio(child)
                 if settings.environment().await.map_err(Failure::not_acted)?
@@ -141,6 +145,10 @@ impl Link {
             _ => drop(settings.headers().await.map_err(Failure::not_acted)?),
         }
         Ok(session)
+    }
+
+    pub(super) fn settings(&self) -> &Arc<Settings> {
+        self.own_settings.get().unwrap_or(&self.site.settings)
     }
 
     pub(super) fn live(&self) -> Option<Arc<Session>> {

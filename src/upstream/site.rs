@@ -1,7 +1,7 @@
 //! What all the links to one server have in common.
 
-use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -41,7 +41,7 @@ pub struct Site {
     pub name: String,
     pub connection: Connection,
     /// The headers, or the child's environment.
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub client: Client,
     pub hooks: Hooks,
     pub known: Mutex<Known>,
@@ -56,14 +56,14 @@ pub struct Site {
 
 impl Site {
     pub fn new(name: &str, connection: &Connection, hooks: Hooks) -> Self {
-        let (settings, tls) = match &connection.target {
-            Target::Command { env, .. } => (env, &ClientTls::default()),
-            Target::Url { headers, tls, .. } => (headers, tls),
+        let tls = match &connection.target {
+            Target::Command { .. } => &ClientTls::default(),
+            Target::Url { tls, .. } => tls,
         };
         Self {
             name: name.to_owned(),
             connection: connection.clone(),
-            settings: Settings::new(settings),
+            settings: Arc::new(Settings::of_server(name, &connection.target)),
             client: Client::new(tls),
             hooks,
             known: Mutex::default(),

@@ -106,6 +106,9 @@ pub struct Event<'a> {
     pub rule: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<&'a str>,
+    /// The names of the credentials concerned, with commas between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,11 +3,14 @@
 //! `HASH WRITER NUMBER TIME KEYS… FACTS ARGUMENTS RESULT`. A key is a JSON string, or empty. The
 //! facts are a JSON object. A body is empty, or JSON text, or `~SIZE ` and the head of JSON text.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::{Body, Event};
 use crate::ledger::Time;
 use crate::policy::{Record, Risk};
+use crate::redact;
 
 /// The fields that can be searched, in the order of a line.
 pub(super) const KEYS: [&str; 8] = [
@@ -72,8 +75,8 @@ impl Chain {
         let payload = out.len();
         let whole = event.risk.is_some_and(|risk| risk > Risk::Read);
         let kept = if whole { usize::MAX } else { self.kept };
-        body(out, event.arguments, kept);
-        body(out, event.result, kept);
+        body(out, event.arguments, kept, redact::mask_arguments);
+        body(out, event.result, kept, redact::mask_shapes);
 
         self.head = self.link(&out[start + HASH..payload], &out[payload..]);
         out[start..start + HASH].copy_from_slice(self.head.to_hex().as_bytes());
@@ -114,7 +117,7 @@ fn field(out: &mut Vec<u8>, value: Option<impl Serialize>) {
     }
 }
 
-fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, kept: usize) {
+fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, kept: usize, mask: fn(&[u8]) -> Cow<'_, [u8]>) {
     out.push(b'\t');
     let Some(Body(json)) = body else { return };
     let mut rest = json.as_bytes();
@@ -126,6 +129,8 @@ fn body(out: &mut Vec<u8>, body: Option<Body<'_>>, kept: usize) {
         let end = rest[..=kept].iter().rposition(starts_a_character);
         rest = &rest[..end.unwrap_or(0)];
     }
+    let masked = mask(rest);
+    let mut rest = &*masked;
     // In valid JSON these stand only between tokens.
     while let Some(at) = memchr::memchr3(b'\n', b'\r', b'\t', rest) {
         out.extend_from_slice(&rest[..at]);

@@ -182,6 +182,16 @@ CREATE TABLE tokens (
     expires_at BIGINT NOT NULL
 );
 
+-- Encrypted tokens. `holder` is refreshing one until `held_until`, or until its writer dies.
+CREATE TABLE sealed_tokens (
+    id TEXT PRIMARY KEY,
+    key_id TEXT NOT NULL,
+    sealed TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    writer BIGINT NOT NULL,
+    held_until BIGINT NOT NULL
+);
+
 CREATE TABLE pins (
     origin TEXT NOT NULL,
     server TEXT NOT NULL,

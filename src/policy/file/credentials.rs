@@ -1,62 +1,173 @@
-//! Checks `credentials`.
+//! Checks `credentials`, and the settings that name them.
 
+mod issuers;
+mod text;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
 use super::mistake::LoadError;
 use super::parts::{Definition, Definitions};
-use super::schema::CredentialText;
 use super::targets::program;
-use crate::policy::{Credential, CredentialSource};
+use super::values::At;
+use super::yaml::Document;
+use crate::policy::{Choice, Credential, CredentialSource, Setting};
+pub(super) use text::CredentialText;
+use text::LocalText;
 
 const CREDENTIAL_TTL: Duration = Duration::from_secs(300);
 
 pub(super) type Credentials = IndexMap<String, Credential>;
 
 pub(super) fn compile(all: &Definitions<CredentialText>) -> Result<Credentials, LoadError> {
-    let compile = |&Definition {
-                       document,
-                       name,
-                       text,
-                   }: &Definition<CredentialText>| {
-        let source = match (&text.env, &text.file, text.command.as_deref()) {
-            (Some(variable), None, None) if is_variable(variable) => {
-                CredentialSource::Env(variable.value.clone())
-            }
-            (Some(variable), None, None) => {
-                return Err(document.mistake(
-                    variable,
-                    "expected a variable's name, without `$` and not its value",
-                ));
-            }
-            (None, Some(file), None) => CredentialSource::File(document.resolve(file)),
-            (None, None, Some([first, rest @ ..])) => CredentialSource::Command {
-                argv: [&[program(document, first)], rest].concat(),
-                cwd: document.folder().to_owned(),
-                ttl: text.ttl.as_ref().map_or(CREDENTIAL_TTL, |ttl| ttl.0),
-            },
-            _ => {
-                return Err(document.mistake(
-                    name,
-                    "a credential takes exactly one of `env`, `file` and `command`",
-                ));
-            }
+    let compile = |definition: &Definition<CredentialText>| {
+        let &Definition {
+            document,
+            name,
+            text,
+        } = definition;
+        let reader = Reader { document, name };
+        let credential = Credential {
+            name: name.value.clone(),
+            source: reader.source(text)?,
+            redact: text.redact.unwrap_or(true),
         };
-        if let (Some(ttl), None) = (&text.ttl, &text.command) {
-            return Err(document.mistake(ttl, "`ttl` applies to a `command` only"));
-        }
-        let redact = text.redact.unwrap_or(true);
-        Ok((
-            name.value.clone(),
-            Credential {
-                name: name.value.clone(),
-                source,
-                redact,
-            },
-        ))
+        Ok((name.value.clone(), credential))
     };
     all.values().map(compile).collect()
+}
+
+/// A header or a variable that holds a secret, as written.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Use<'a> {
+    pub prefix: &'a str,
+    pub field: Option<&'a String>,
+    pub standing: Option<&'a At<String>>,
+    pub action: Option<&'a At<String>>,
+    /// Whether it is for a child process.
+    pub in_environment: bool,
+}
+
+impl Use<'_> {
+    pub fn setting(self, document: &Document, all: &Credentials) -> Result<Setting, LoadError> {
+        let find = |name: &At<String>, is_standing: bool| {
+            let known = all.keys().map(String::as_str);
+            let credential = (all.get(name.as_str()))
+                .ok_or_else(|| document.unknown("credential", name, known))?;
+            let fault = match credential.source {
+                _ if !self.in_environment => return Ok(credential.clone()),
+                CredentialSource::Oauth(_) => "`oauth` signs in to a server that has a `url`",
+                _ if is_standing && credential.is_per_caller() => {
+                    "a process outlives its caller's token, so this can only be its `action_credential`"
+                }
+                _ => return Ok(credential.clone()),
+            };
+            Err(document.mistake(name, fault))
+        };
+        let standing = self.standing.map(|name| find(name, true)).transpose()?;
+        let action = self.action.map(|name| find(name, false)).transpose()?;
+        let prefix = self.prefix.to_owned();
+        Ok(match (standing, action, self.field.cloned()) {
+            (Some(credential), None, None) => Setting::Secret { prefix, credential },
+            (standing, action, field) => Setting::Choice(Box::new(Choice {
+                prefix,
+                field,
+                standing,
+                action,
+            })),
+        })
+    }
+}
+
+/// Reads one credential.
+struct Reader<'a> {
+    document: &'a Document,
+    name: &'a At<String>,
+}
+
+impl Reader<'_> {
+    fn source(&self, text: &CredentialText) -> Result<CredentialSource, LoadError> {
+        if let (Some(ttl), None, None) = (&text.ttl, &text.command, &text.vault) {
+            return Err(self
+                .document
+                .mistake(ttl, "`ttl` applies to a `command` or to `vault` only"));
+        }
+        let ttl = text.ttl.as_ref().map_or(CREDENTIAL_TTL, |ttl| ttl.0);
+        let mut sources = self.local(&text.env, &text.file, &text.command, ttl)?;
+        let issued = [
+            text.oauth.as_ref().map(|text| self.oauth(text)),
+            text.client_credentials
+                .as_ref()
+                .map(|text| self.client_credentials(text)),
+            text.token_exchange
+                .as_ref()
+                .map(|text| self.token_exchange(text)),
+            text.github_app.as_ref().map(|text| self.github_app(text)),
+            text.vault.as_ref().map(|text| self.vault(text, ttl)),
+        ];
+        for source in issued.into_iter().flatten() {
+            sources.push(source?);
+        }
+        let fault = "a credential takes exactly one of `env`, `file`, `command`, `oauth`, \
+                     `client_credentials`, `token_exchange`, `github_app` and `vault`";
+        let [source] = sources
+            .try_into()
+            .map_err(|_| self.document.mistake(self.name, fault))?;
+        Ok(source)
+    }
+
+    fn local(
+        &self,
+        env: &Option<At<String>>,
+        file: &Option<PathBuf>,
+        command: &Option<Vec<String>>,
+        ttl: Duration,
+    ) -> Result<Vec<CredentialSource>, LoadError> {
+        let document = self.document;
+        if let Some(variable) = env.as_ref().filter(|name| !is_variable(name)) {
+            let fault = "expected a variable's name, without `$` and not its value";
+            return Err(document.mistake(variable, fault));
+        }
+        let command = command.as_ref().and_then(|argv| argv.split_first());
+        let sources = [
+            env.as_ref()
+                .map(|name| CredentialSource::Env(name.value.clone())),
+            self.path(file).map(CredentialSource::File),
+            command.map(|(first, rest)| CredentialSource::Command {
+                argv: [&[program(document, first)], rest].concat(),
+                cwd: document.folder().to_owned(),
+                ttl,
+            }),
+        ];
+        Ok(sources.into_iter().flatten().collect())
+    }
+
+    /// A secret that an issuer asks for.
+    fn part(&self, key: &str, text: &At<LocalText>) -> Result<Credential, LoadError> {
+        let sources = self.local(&text.env, &text.file, &text.command, CREDENTIAL_TTL)?;
+        let fault = format!("`{key}` takes exactly one of `env`, `file` and `command`");
+        let [source] = sources
+            .try_into()
+            .map_err(|_| self.document.mistake(text, fault))?;
+        Ok(Credential {
+            redact: text.redact.unwrap_or(true),
+            ..self.named(key, source)
+        })
+    }
+
+    fn named(&self, key: &str, source: CredentialSource) -> Credential {
+        Credential {
+            name: format!("{}.{key}", self.name.value),
+            source,
+            redact: true,
+        }
+    }
+
+    fn path(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
+        path.as_ref().map(|path| self.document.resolve(path))
+    }
 }
 
 fn is_variable(name: &str) -> bool {

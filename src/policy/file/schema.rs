@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::credentials::CredentialText;
 use super::values::{At, Moment, Period, SettingText, or_blank, period, present};
 use crate::policy::callers::Callers;
 use crate::policy::inspect::{Arguments, Patterns};
@@ -81,6 +82,8 @@ pub(super) struct ServerText {
     pub transport: Option<At<Transport>>,
     /// A credential to send as `Authorization: Bearer`.
     pub credential: Option<At<String>>,
+    /// Takes the place of `credential` in a call that is not a read, and is minted for that call.
+    pub action_credential: Option<At<String>>,
     #[serde(deserialize_with = "or_blank")]
     pub headers: Named<At<SettingText>>,
     pub tls: Option<At<TlsText>>,
@@ -216,22 +219,6 @@ pub(super) struct Approvals {
     pub expire_after: Option<Period>,
 }
 
-/// Exactly one of `env`, `file` and `command`.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "Credential")]
-pub(super) struct CredentialText {
-    /// The name of one of Postern's environment variables.
-    pub env: Option<At<String>>,
-    pub file: Option<PathBuf>,
-    /// A program and its arguments, which prints the secret.
-    pub command: Option<Vec<String>>,
-    /// How long a command's output is kept; 5m by default.
-    pub ttl: Option<At<Period>>,
-    /// `false` lets the value pass in answers; required for one under 12 bytes.
-    pub redact: Option<bool>,
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Environment")]
@@ -262,6 +249,7 @@ pub(super) struct OverrideText {
     pub args: Option<At<Vec<String>>>,
     pub env: Named<At<SettingText>>,
     pub credential: Option<At<String>>,
+    pub action_credential: Option<At<String>>,
     pub headers: Named<At<SettingText>>,
 }
 

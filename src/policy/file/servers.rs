@@ -45,6 +45,7 @@ pub(super) type Servers = IndexMap<String, Server>;
 pub(super) fn secret_files(credentials: &Credentials, servers: &Servers) -> Vec<PathBuf> {
     let files = credentials
         .values()
+        .flat_map(|credential| credential.parts())
         .filter_map(|credential| match &credential.source {
             CredentialSource::File(file) => Some(file),
             _ => None,
@@ -110,6 +111,7 @@ pub(super) fn compile(
                 document,
                 credentials,
             )?;
+            shares_state(server, &connection).map_err(|fault| document.mistake(name, fault))?;
             server
                 .environments
                 .insert((*environment).to_owned(), connection);
@@ -179,6 +181,7 @@ fn server(
         })?),
     };
     let mut server = assemble(name, text, target, catalog, timeout);
+    shares_state(&server, &server.connection).map_err(|fault| document.mistake(name, fault))?;
     for pattern in &text.resources {
         let compiled = UriPattern::new(pattern);
         server.resources.push(
@@ -206,6 +209,16 @@ fn server(
         .collect();
     server.place = Some(document.place(name));
     Ok(server)
+}
+
+fn shares_state(server: &Server, connection: &Connection) -> Result<(), &'static str> {
+    let mut settings = connection.target.settings().iter();
+    match server.stateful && settings.any(|(_, setting)| setting.action().is_some()) {
+        true => Err(
+            "an `action_credential` gives each action a session of its own, which a stateful server cannot have",
+        ),
+        false => Ok(()),
+    }
 }
 
 /// The settings that cannot be wrong.

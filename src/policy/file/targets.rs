@@ -3,7 +3,7 @@
 use http::{HeaderName, HeaderValue};
 use url::Url;
 
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Use};
 use super::mistake::LoadError;
 use super::parts::Definition;
 use super::schema::{Named, OverrideText, ServerText};
@@ -17,6 +17,7 @@ pub(super) struct Amendments<'a> {
     args: Option<&'a At<Vec<String>>>,
     env: &'a Named<At<SettingText>>,
     credential: Option<&'a At<String>>,
+    action_credential: Option<&'a At<String>>,
     headers: &'a Named<At<SettingText>>,
 }
 
@@ -29,6 +30,7 @@ macro_rules! amendments_from {
                     args: text.args.as_ref(),
                     env: &text.env,
                     credential: text.credential.as_ref(),
+                    action_credential: text.action_credential.as_ref(),
                     headers: &text.headers,
                 }
             }
@@ -97,16 +99,17 @@ pub(super) fn amend(
     document: &Document,
     credentials: &Credentials,
 ) -> Result<(), LoadError> {
-    let secret = |name: &At<String>, prefix: &str| match credentials.get(name.as_str()) {
-        Some(credential) => Ok(Setting::Secret {
-            prefix: prefix.to_owned(),
-            credential: credential.clone(),
-        }),
-        None => Err(document.unknown("credential", name, credentials.keys().map(String::as_str))),
-    };
+    let in_environment = target.url().is_none();
     let setting = |value: &At<SettingText>| match &value.value {
         SettingText::Text(text) => Ok(Setting::Plain(text.clone())),
-        SettingText::Secret(text) => secret(&text.credential, &text.prefix),
+        SettingText::Secret(text) => Use {
+            prefix: &text.prefix,
+            field: text.field.as_ref(),
+            standing: Some(&text.credential),
+            action: text.action_credential.as_ref(),
+            in_environment,
+        }
+        .setting(document, credentials),
         SettingText::Bare(()) => match document.spelling(value) {
             Some(text) => Ok(Setting::Plain(text.to_owned())),
             None => Err(document.mistake(value, "put this value in quotes")),
@@ -116,7 +119,7 @@ pub(super) fn amend(
         Target::Command { args, env, .. } => {
             needs(document, "url", "url", changes.url)?;
             needs(document, "headers", "url", changes.headers.keys().next())?;
-            if let Some(name) = changes.credential {
+            if let Some(name) = changes.credential.or(changes.action_credential) {
                 let advice =
                     "a server with a `command` takes a secret as `env: {NAME: {credential: …}}`";
                 return Err(document.mistake(name, advice));
@@ -140,15 +143,31 @@ pub(super) fn amend(
                 *url = address(new).map_err(|cause| document.mistake(new, cause))?;
             }
             let mut new = Vec::new();
-            if let Some(name) = changes.credential {
-                new.push(("Authorization".to_owned(), secret(name, "Bearer ")?));
+            if let Some(name) = changes.credential.or(changes.action_credential) {
+                let authorises =
+                    |(name, _): &(String, _)| name.eq_ignore_ascii_case("authorization");
+                if changes.credential.is_none() && headers.iter().any(authorises) {
+                    return Err(document.mistake(
+                        name,
+                        "repeat `credential` beside this; the two are replaced together",
+                    ));
+                }
+                let bearer = Use {
+                    prefix: "Bearer ",
+                    standing: changes.credential,
+                    action: changes.action_credential,
+                    ..Use::default()
+                };
+                new.push((
+                    "Authorization".to_owned(),
+                    bearer.setting(document, credentials)?,
+                ));
             }
             for (name, value) in changes.headers {
                 let setting = setting(value)?;
-                let (Setting::Plain(text) | Setting::Secret { prefix: text, .. }) = &setting;
                 if HeaderName::try_from(name.as_str()).is_err() {
                     return Err(document.mistake(name, "this is not a header's name"));
-                } else if HeaderValue::try_from(text).is_err() {
+                } else if HeaderValue::try_from(setting.text()).is_err() {
                     return Err(document.mistake(
                         value,
                         "a header cannot hold a line break or a control character",

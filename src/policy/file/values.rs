@@ -131,7 +131,7 @@ pub(super) enum SettingText {
     Text(String),
     /// A number or a boolean. Its text is read from the file, since parsing turns 1.10 into 1.1.
     Bare(#[schemars(schema_with = "bare_schema")] ()),
-    Secret(SecretText),
+    Secret(Box<SecretText>),
 }
 
 fn bare_schema(_: &mut SchemaGenerator) -> Schema {
@@ -144,6 +144,10 @@ fn bare_schema(_: &mut SchemaGenerator) -> Schema {
 pub(super) struct SecretText {
     /// A name from `credentials`.
     pub credential: At<String>,
+    /// Takes its place in a call that is not a read, and is minted for that call.
+    pub action_credential: Option<At<String>>,
+    /// One member of a credential whose value is a JSON object.
+    pub field: Option<String>,
     /// Text to put before the secret, such as `Token `.
     #[serde(default)]
     pub prefix: String,
@@ -186,6 +190,6 @@ impl<'de> Visitor<'de> for SettingVisitor {
     visit_bare!(SettingText::Bare(()));
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SettingText, A::Error> {
-        SecretText::deserialize(MapAccessDeserializer::new(map)).map(SettingText::Secret)
+        Box::deserialize(MapAccessDeserializer::new(map)).map(SettingText::Secret)
     }
 }

@@ -10,10 +10,12 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
+use crate::credential::Settings;
 use crate::redact::Redact;
 use crate::system::http::causes;
 use crate::upstream::Failure;
 use crate::upstream::failure::Kind;
+use crate::upstream::inbox::Inbox;
 use crate::upstream::site::Site;
 use crate::wire::{MAX_FRAME, sse};
 
@@ -24,13 +26,18 @@ const MAX_REDIRECTS: usize = 5;
 
 pub struct Endpoint {
     site: Arc<Site>,
+    settings: Arc<Settings>,
     host: HeaderValue,
     /// Moves with a redirect, so that later requests skip it.
     uri: Mutex<Uri>,
 }
 
 impl Endpoint {
-    pub fn new(site: &Arc<Site>, url: &Url) -> Result<Self, Failure> {
+    pub fn new(inbox: &Inbox, url: &Url) -> Result<Self, Failure> {
+        Self::at(&inbox.site, &inbox.settings, url)
+    }
+
+    fn at(site: &Arc<Site>, settings: &Arc<Settings>, url: &Url) -> Result<Self, Failure> {
         let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
             .map_err(Failure::not_acted)?;
         let uri = url[..Position::AfterQuery]
@@ -38,6 +45,7 @@ impl Endpoint {
             .map_err(Failure::not_acted)?;
         Ok(Self {
             site: site.clone(),
+            settings: settings.clone(),
             host,
             uri: Mutex::new(uri),
         })
@@ -55,7 +63,7 @@ impl Endpoint {
                 "it redirects to another origin, {origin}, which is not followed"
             )));
         }
-        Self::new(&self.site, &there)
+        Self::at(&self.site, &self.settings, &there)
     }
 
     /// `headers` is called for each attempt, which saves a copy when there is no redirect.
@@ -65,13 +73,9 @@ impl Endpoint {
         headers: impl Fn() -> HeaderMap,
         body: Bytes,
     ) -> Result<Response<Incoming>, Failure> {
+        let mut may_retry = true;
         for _ in 0..MAX_REDIRECTS {
-            let configured = self
-                .site
-                .settings
-                .headers()
-                .await
-                .map_err(Failure::not_acted)?;
+            let configured = self.settings.headers().await.map_err(Failure::not_acted)?;
             let mut request = Request::new(Full::new(body.clone()));
             *request.method_mut() = method.clone();
             *request.uri_mut() = self.uri.lock().clone();
@@ -95,9 +99,17 @@ impl Endpoint {
                     let moved = self.resolve(location.as_bytes())?;
                     *self.uri.lock() = moved.uri.into_inner();
                 }
-                (401, _) => {
-                    self.site.settings.invalidate();
-                    return Ok(response);
+                // The server did not act, so a newer token may be tried, once.
+                (401 | 403, _) => {
+                    let (status, answer) = (response.status(), response.headers());
+                    let refused = self
+                        .settings
+                        .refused(&configured, status, answer, may_retry);
+                    let unauthorised = |error| Failure::new(Kind::Unauthorised, error);
+                    if !Box::pin(refused).await.map_err(unauthorised)? {
+                        return Ok(response);
+                    }
+                    may_retry = false;
                 }
                 _ => return Ok(response),
             }

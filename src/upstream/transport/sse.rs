@@ -21,7 +21,7 @@ pub struct Sse {
 
 impl Sse {
     pub async fn connect(inbox: &Arc<Inbox>, url: &Url) -> Result<Self, Failure> {
-        let stream = Endpoint::new(&inbox.site, url)?;
+        let stream = Endpoint::new(inbox, url)?;
         let response = stream
             .send(
                 Method::GET,

@@ -29,7 +29,6 @@ impl Stdio {
         cwd: &Path,
     ) -> Result<Self, Failure> {
         let environment = inbox
-            .site
             .settings
             .environment()
             .await

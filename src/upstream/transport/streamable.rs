@@ -44,7 +44,7 @@ struct Session {
 
 impl Streamable {
     pub fn new(inbox: &Arc<Inbox>, url: &Url) -> Result<Self, Failure> {
-        let endpoint = Endpoint::new(&inbox.site, url)?;
+        let endpoint = Endpoint::new(inbox, url)?;
         let session = Session {
             endpoint,
             inbox: inbox.clone(),

@@ -35,7 +35,7 @@ pub(super) fn check(
             )
         }));
     }
-    for credential in policy.credentials() {
+    for credential in policy.credentials().flat_map(|it| it.parts()) {
         if let CredentialSource::Env(variable) = &credential.source
             && std::env::var_os(variable).is_some()
         {

@@ -1,0 +1,99 @@
+//! Tokens that processes share. Each row is encrypted, and has a lock for whoever refreshes it.
+
+use std::time::Duration;
+
+use super::Proxy;
+use crate::ledger::seal::{Keys, Sealed};
+use crate::ledger::{Error, Result, Time, id};
+
+/// Longer than any refresh. It matters only if the holder hangs: a dead one's lock is free at once.
+const LOCK_LAPSES: Duration = Duration::from_secs(120);
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
+
+/// The sole right to replace one token. It must be given back with [`TokenLock::release`].
+pub struct TokenLock {
+    ledger: Proxy,
+    id: String,
+    holder: String,
+}
+
+impl Proxy {
+    pub async fn sealed_token(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let row: Option<(String, String)> = sqlx::query_as(
+            "SELECT key_id, sealed FROM sealed_tokens WHERE id = $1 AND sealed <> ''",
+        )
+        .bind(id)
+        .fetch_optional(&mut *self.store().read().await?)
+        .await?;
+        let open =
+            |(key_id, text)| Keys::read(&self.store().folder)?.open(id, &Sealed { key_id, text });
+        row.map(open).transpose()
+    }
+
+    /// Waits until no other task or process holds this token's lock, and takes it.
+    pub async fn lock_token(&self, id: &str) -> Result<TokenLock> {
+        let holder = id::unguessable()?;
+        loop {
+            let mut change = self.store().change().await?;
+            let held: Option<(i64, i64)> =
+                sqlx::query_as("SELECT writer, held_until FROM sealed_tokens WHERE id = $1")
+                    .bind(id)
+                    .fetch_optional(change.sql())
+                    .await?;
+            if held.is_some_and(|(writer, until)| {
+                Time(until) > change.now && change.folder().is_alive(writer)
+            }) {
+                drop(change);
+                tokio::time::sleep(LOOK_AGAIN).await;
+                continue;
+            }
+            // Now, so that no token is spent whose successor could not be kept.
+            Keys::ensure(change.folder())?;
+            sqlx::query(
+                "INSERT INTO sealed_tokens VALUES ($1, '', '', $2, $3, $4)
+                 ON CONFLICT (id) DO UPDATE SET holder = $2, writer = $3, held_until = $4",
+            )
+            .bind(id)
+            .bind(&holder)
+            .bind(self.shared.writer)
+            .bind((change.now + LOCK_LAPSES).0)
+            .execute(change.sql())
+            .await?;
+            change.commit().await?;
+            return Ok(TokenLock {
+                ledger: self.clone(),
+                id: id.to_owned(),
+                holder,
+            });
+        }
+    }
+}
+
+impl TokenLock {
+    /// Stores `content`, if there is any. A holder whose lock was taken over changes nothing, so a
+    /// slow failure never erases a newer token.
+    pub async fn release(self, content: Option<&[u8]>) -> Result<()> {
+        let store = self.ledger.store();
+        let seal = |content| Keys::read(&store.folder)?.seal(&self.id, content);
+        let (key_id, text) = content
+            .map(seal)
+            .transpose()?
+            .map(|it| (it.key_id, it.text))
+            .unzip();
+        let mut change = store.change().await?;
+        let updated = sqlx::query(
+            "UPDATE sealed_tokens SET key_id = COALESCE($3, key_id), sealed = COALESCE($4, sealed), held_until = 0
+             WHERE id = $1 AND holder = $2",
+        )
+        .bind(&self.id)
+        .bind(&self.holder)
+        .bind(key_id)
+        .bind(text)
+        .execute(change.sql())
+        .await?;
+        if updated.rows_affected() == 0 {
+            return Err(Error::Token("another process took over its lock".into()));
+        }
+        change.commit().await
+    }
+}
