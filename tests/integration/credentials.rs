@@ -1,5 +1,13 @@
 //! A credential is added at the boundary, and is seen nowhere else.
 
+mod actions;
+mod canary;
+mod github_app;
+mod issuers;
+mod machines;
+mod oauth;
+mod vault;
+
 use std::time::Duration;
 
 use crate::harness::*;
@@ -244,4 +252,85 @@ fn a_secret_is_redacted_from_all_else_that_a_server_says() {
         assert_lacks(&message.raw, SECRET);
     }
     assert!(!rig.sandbox.stored().contains(SECRET));
+}
+
+#[test]
+fn what_looks_secret_is_masked_in_the_record_and_nowhere_else() {
+    let mut rig = with_credential(Over::Http, "credential: key", "{env: KEY}").start();
+    let token = format!("ghp_{}", "a1".repeat(18));
+    rig.server
+        .script(json!({"on": {"tools/call": [says(&token)]}}));
+    assert_eq!(
+        rig.client
+            .call("read", json!({"password": "hunter2"}))
+            .text(),
+        token
+    );
+    let id = rig.propose(json!({"password": "hunter2"}));
+    assert_contains(&rig.sandbox.cli(&["show", &id]).success(), "hunter2");
+    rig.sandbox.cli(&["approve", &id]).success();
+    assert_contains(&rig.server.received("tools/call")[1].body, "hunter2");
+
+    let record = rig.sandbox.cli(&["audit", "--json"]).success();
+    assert_contains(&record, "[MASKED]");
+    assert_lacks(&record, "hunter2");
+    assert_lacks(&record, &token);
+}
+
+#[test]
+fn a_call_is_recorded_with_the_credential_that_it_used_or_carried() {
+    let mut rig = with_credential(Over::Http, "credential: key", "{env: KEY}").start();
+    rig.client.call("read", json!({})).text();
+    rig.client.call("read", json!({"note": SECRET})).refusal();
+    let calls = rig.sandbox.recorded_calls();
+    let told: Vec<_> = calls
+        .iter()
+        .map(|call| json!([call["outcome"], call["credential"]]))
+        .collect();
+    assert_eq!(told, [json!(["ok", "key"]), json!(["denied", "key"])]);
+}
+
+#[test]
+fn a_mistake_in_a_credential_is_named() {
+    let id = "issuer: 'https://id.test', client_id: a";
+    let vault = "address: 'https://vault.test', path: a";
+    let rows = [
+        ("{env: A, oauth: {}}".to_owned(), "exactly one of"),
+        (
+            "{oauth: {client_id: a, client_secret: {env: A}}}".into(),
+            "needs `issuer`",
+        ),
+        (
+            "{oauth: {issuer: 'http://id.test'}}".into(),
+            "must be https",
+        ),
+        ("{oauth: {}}".into(), "that has a `url`"),
+        (
+            format!("{{client_credentials: {{{id}}}}}"),
+            "needs a `client_secret`",
+        ),
+        (
+            format!("{{client_credentials: {{{id}, client_secret: {SECRET}}}}}"),
+            "policy.yaml",
+        ),
+        (format!("{{token_exchange: {{{id}}}}}"), "needs `subject"),
+        (
+            format!("{{token_exchange: {{{id}, subject: caller}}}}"),
+            "`action_credential`",
+        ),
+        (
+            format!("{{vault: {{{vault}}}}}"),
+            "`token` and `kubernetes`",
+        ),
+    ];
+    each(rows, |(source, cause)| {
+        let sandbox = Sandbox::new();
+        let server = "{command: s, tools: [a], env: {KEY: {credential: key}}}";
+        sandbox.policy(&format!(
+            "servers: {{s: {server}}}\ncredentials: {{key: {source}}}"
+        ));
+        let printed = sandbox.cli(&["check"]).exits(2);
+        assert_contains(&printed, cause);
+        assert_lacks(&printed, SECRET);
+    });
 }

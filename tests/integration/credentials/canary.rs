@@ -1,0 +1,1 @@
+//! A marker in every source.
