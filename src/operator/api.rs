@@ -1,5 +1,6 @@
 //! The JSON API: a route for each operation, and the OpenAPI document that describes them.
 
+mod logins;
 mod tokens;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ fn described() -> Routes {
     let all = Routes::default()
         .routes(routes!(me))
         .routes(routes!(changes))
+        .merge(logins::routes())
         .merge(tokens::routes());
     Routes::with_openapi(Document::openapi()).nest(ROOT, all)
 }

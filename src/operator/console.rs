@@ -2,6 +2,7 @@
 //! `<form data-api="…">` to the API as JSON.
 
 mod access;
+mod logins;
 mod sign_in;
 mod text;
 
@@ -28,6 +29,7 @@ const NAVIGATION: &[(&str, &str, &[&str])] = &[
     ("Servers", "/servers", &[]),
     ("Permissions", "/permissions", &[]),
     ("Changed tools", "/changes", &[]),
+    ("Sign-ins", "/logins", &[]),
     ("Access", "/access", &[]),
 ];
 
@@ -35,6 +37,8 @@ pub(super) fn routes() -> Router<Arc<Office>> {
     Router::new()
         .route("/assets/{name}", get(asset))
         .route("/access", get(access::page))
+        .route("/logins", get(logins::page))
+        .route(super::operations::logins::CALLBACK, get(logins::callback))
         .merge(sign_in::routes())
 }
 

@@ -1,5 +1,6 @@
 //! What a signed-in person can do. Each operation checks the role that it takes; to look takes none.
 
+pub mod logins;
 pub mod tokens;
 
 use std::sync::Arc;

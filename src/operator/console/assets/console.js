@@ -7,6 +7,7 @@
  * @property {string} [message]
  * @property {boolean} [ok]
  * @property {string} [token]
+ * @property {string} [location] Where the browser goes next.
  */
 
 const API = "/api/v1";
@@ -195,6 +196,7 @@ async function send(form) {
   const message = answer.message ?? done;
   if (message) toast(message, response.ok && answer.ok !== false ? "good" : "bad");
   if (!response.ok) return;
+  if (answer.location) return location.assign(answer.location);
   form.reset();
   const place = reveal && document.getElementById(reveal);
   if (place) {
