@@ -1,11 +1,12 @@
 //! What can be put on record.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
 use crate::policy::{Mode, Risk};
-use crate::redact::Redacted;
+use crate::redact::{self, Redacted};
 use crate::telemetry;
 use crate::wire::{Json, Object};
 
@@ -100,7 +101,7 @@ pub struct Event<'a> {
     pub method: Option<&'a Redacted<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<Risk>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "masked")]
     pub reason: Option<&'a Redacted<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<&'a str>,
@@ -154,6 +155,15 @@ impl<'a> From<&'a Redacted<Json>> for Body<'a> {
 impl<'a> From<&'a Redacted<Object>> for Body<'a> {
     fn from(object: &'a Redacted<Object>) -> Self {
         Self(object.json())
+    }
+}
+
+/// A reason can quote a server, as the summary of an executed proposal does.
+fn masked<S: Serializer>(reason: &Option<&Redacted<String>>, to: S) -> Result<S::Ok, S::Error> {
+    let text = reason.map_or("", |reason| reason);
+    match redact::mask_shapes(text.as_bytes()) {
+        Cow::Borrowed(_) => to.serialize_str(text),
+        Cow::Owned(masked) => to.serialize_str(&String::from_utf8_lossy(&masked)),
     }
 }
 
