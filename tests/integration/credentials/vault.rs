@@ -41,7 +41,7 @@ fn postgres(sandbox: &Sandbox) -> (Process, String) {
 fn trust_a_pod(sandbox: &Sandbox, vault: &Vault) -> Process {
     let account = json!({"namespace": "agents", "serviceaccount": {"name": "postern", "uid": "1"}});
     let token = Key::new("k")
-        .sign(&json!({"aud": ["vault"], "exp": 4_000_000_000_u32, "kubernetes.io": account}));
+        .sign(&json!({"aud": ["vault"], "nbf": 1, "iat": 1, "exp": 4_000_000_000_u32, "kubernetes.io": account}));
     sandbox.write("config/pod", &token);
     let (process, api) = fixture(sandbox, "token_review", &[&token]);
     vault.write("sys/auth/kubernetes", json!({"type": "kubernetes"}));
