@@ -121,7 +121,10 @@ credentials: {{reader: {}, writer: {}}}"#,
             let postern = sandbox.run(&[]);
             let id = postern
                 .connect("/mcp/s")
-                .call("query", json!({"sql": "SELECT current_user"}))
+                .call(
+                    "query",
+                    json!({"sql": format!("SELECT current_user -- {login}")}),
+                )
                 .proposal();
             assert_lacks(&sandbox.read("home/urls"), "writer");
             assert_contains(&sandbox.cli(&["approve", &id]).success(), "-writer-");
