@@ -49,10 +49,10 @@ pub enum Part {
 }
 
 /// A part as it is displayed.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Section {
     /// `diff`, `sql`, `text` or `note`.
-    pub kind: &'static str,
+    pub kind: String,
     pub title: String,
     pub text: String,
 }
@@ -95,6 +95,7 @@ impl Part {
             Self::Text { title, text } => ("text", title.clone(), text.clone()),
             Self::Note { text } => ("note", "Preview".to_owned(), text.clone()),
         };
+        let kind = kind.to_owned();
         Section { kind, title, text }
     }
 }
