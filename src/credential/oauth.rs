@@ -1,5 +1,6 @@
 //! Tokens from OAuth issuers: a person's sign-in, client credentials and token exchange.
 
+mod account;
 mod challenge;
 mod discovery;
 mod sign_in;
@@ -13,9 +14,10 @@ use super::{Problem, Secret, callers, issuer};
 use crate::policy::Credential;
 use crate::policy::issuers::{Oauth, Subject, TokenEndpoint, TokenRequest};
 use crate::redact;
+pub use account::Account;
 pub(super) use challenge::Challenge;
 use discovery::Metadata;
-pub use sign_in::{Account, SignIn};
+pub use sign_in::SignIn;
 use token::{Endpoint, Registration};
 
 /// For a token whose issuer does not say, and which costs no person anything to replace.

@@ -30,7 +30,7 @@ impl Value {
             0 => Err(Problem::Empty),
             length if length > LONGEST => Err(Problem::TooLong),
             _ if !definition.redact => Ok(Self::plain(text)),
-            ..SHORTEST_SECRET => Err(Problem::TooShort),
+            1..SHORTEST_SECRET => Err(Problem::TooShort),
             _ => Ok(Self(Arc::new((
                 text.into(),
                 redact::learn(&definition.name, text),

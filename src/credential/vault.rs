@@ -72,10 +72,8 @@ pub(super) async fn mint(definition: &Credential, vault: &Vault) -> Result<Minte
             }
         }
         stored => {
-            if let Some(Err(problem)) = futures_util::future::OptionFuture::from(
-                log_out.as_ref().map(Revocation::carry_out),
-            )
-            .await
+            if let Some(log_out) = log_out
+                && let Err(problem) = log_out.carry_out().await
             {
                 tracing::warn!(
                     credential = definition.name,

@@ -97,3 +97,53 @@ impl TokenLock {
         change.commit().await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::Service;
+
+    async fn run(ledger: &Proxy, statement: &'static str) {
+        let mut connection = ledger.store().read().await.unwrap();
+        sqlx::query(statement)
+            .execute(&mut *connection)
+            .await
+            .unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_holder_that_hung_or_died_neither_blocks_nor_erases_a_newer_token() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = async || {
+            Proxy::open(folder.path(), Service::default())
+                .await
+                .unwrap()
+        };
+        let (slow, other) = (open().await, open().await);
+        let overtaken = slow.lock_token("a").await.unwrap();
+        run(&other, "UPDATE sealed_tokens SET held_until = 1").await;
+        let lock = other.lock_token("a").await.unwrap();
+        lock.release(Some(b"newer")).await.unwrap();
+        assert!(overtaken.release(Some(b"signed out")).await.is_err());
+
+        drop(slow.lock_token("a").await.unwrap());
+        slow.close().await.unwrap();
+        drop(slow);
+        let lock = tokio::time::timeout(LOCK_LAPSES / 2, other.lock_token("a")).await;
+        lock.unwrap().unwrap().release(None).await.unwrap();
+        assert_eq!(other.sealed_token("a").await.unwrap().unwrap(), b"newer");
+    }
+
+    #[tokio::test]
+    async fn a_token_that_is_moved_to_another_row_does_not_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = Proxy::open(folder.path(), Service::default())
+            .await
+            .unwrap();
+        let lock = ledger.lock_token("a").await.unwrap();
+        lock.release(Some(b"for a")).await.unwrap();
+        run(&ledger, "UPDATE sealed_tokens SET id = 'b'").await;
+        let error = ledger.sealed_token("b").await.unwrap_err();
+        assert!(error.to_string().contains("altered"), "{error}");
+    }
+}
