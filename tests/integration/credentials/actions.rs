@@ -86,3 +86,20 @@ fn a_proposal_stays_pending_if_it_cannot_be_minted_or_has_been_changed() {
     assert_contains(&rig.sandbox.cli(&["approve", &id]).exits(1), "has changed");
     assert!(rig.server.called().is_empty() && !rig.sandbox.path("home/runs").exists());
 }
+
+#[test]
+fn a_call_under_a_grant_gets_one_of_its_own() {
+    let mut rig = start(
+        Over::Http,
+        "credential: reader, action_credential: writer",
+        "",
+    );
+    let id = rig.propose(json!({"n": 1}));
+    rig.sandbox
+        .cli(&["approve", &id, "--similar", "--for", "1h", "--count", "1"])
+        .success();
+    rig.client.call("write", json!({"n": 2})).text();
+    rig.propose(json!({"n": 3}));
+    assert_eq!(bearers(&rig.server), ["marker-writer-1", "marker-writer-2"]);
+    assert_eq!(rig.sandbox.read("home/runs").lines().count(), 2);
+}
