@@ -1,10 +1,11 @@
 //! `postern login`: a person signs in to a server, in a browser.
 
 use std::convert::Infallible;
-use std::io::{BufRead, IsTerminal};
+use std::io::IsTerminal;
 use std::process::Stdio;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use http::{Request, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -13,9 +14,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::places::SourceArgs;
-use super::{Exit, Outcome, Places};
+use super::{Exit, Outcome, Places, output};
 use crate::credential::{self, Account};
 use crate::ledger::{Proxy, Service};
+use crate::policy::Policy;
 
 const PATIENCE: Duration = Duration::from_secs(600);
 const OPENER: &str = if cfg!(target_os = "macos") {
@@ -31,12 +33,19 @@ pub(super) struct Args {
     /// Sign in to the server as this profile's environment reaches it
     #[arg(long, env = "POSTERN_PROFILE", value_name = "NAME")]
     profile: Option<String>,
-    /// Only print the address to open
-    #[arg(long, env = "POSTERN_NO_BROWSER")]
-    no_browser: bool,
     /// Forget the server's tokens, and have their issuer revoke them
-    #[arg(long, env = "POSTERN_SIGN_OUT")]
+    #[arg(long, env = "POSTERN_SIGN_OUT", value_parser = FalseyValueParser::new())]
     sign_out: bool,
+    #[command(flatten)]
+    person: Person,
+}
+
+/// Who signs in, and how.
+#[derive(clap::Args)]
+pub(super) struct Person {
+    /// Only print the address at which to sign in
+    #[arg(long, env = "POSTERN_NO_BROWSER", value_parser = FalseyValueParser::new())]
+    no_browser: bool,
     #[command(flatten)]
     reviewer: super::operating::Reviewer,
 }
@@ -60,6 +69,29 @@ pub(super) async fn run(args: Args, places: &Places) -> Outcome {
             "{server} has no sign-in; give it `credential: {server}`, and add `{server}: {{oauth: {{}}}}` to `credentials`"
         )));
     }
+    let each = async {
+        for account in &accounts {
+            if args.sign_out {
+                account.sign_out(&args.person.reviewer.name()).await?;
+                output::line(format!(
+                    "Signed out of {server} (credential `{}`).",
+                    account.name()
+                ))?;
+            } else {
+                args.person.sign_in(server, account).await?;
+            }
+        }
+        Ok(())
+    };
+    with_ledger(&policy, places, each).await
+}
+
+/// Runs `work` with a place for the tokens and events of credentials.
+pub(super) async fn with_ledger<T>(
+    policy: &Policy,
+    places: &Places,
+    work: impl Future<Output = Result<T, Exit>>,
+) -> Result<T, Exit> {
     credential::preload(policy.credentials());
     let service = Service {
         origin: policy.source().origin(),
@@ -67,25 +99,14 @@ pub(super) async fn run(args: Args, places: &Places) -> Outcome {
     };
     let ledger = Proxy::open(&places.state_folder()?, service).await?;
     let attached = credential::attach(&ledger);
-    let outcome = each(&args, &accounts).await;
+    let outcome = work.await;
     attached.settle().await;
     ledger.close().await?;
     outcome
 }
 
-async fn each(args: &Args, accounts: &[Account]) -> Outcome {
-    let (returns, mut returned) = mpsc::channel(8);
-    if std::io::stdin().is_terminal() {
-        let returns = returns.clone();
-        std::thread::spawn(move || read_pasted(&returns));
-    }
-    let (server, person) = (&args.server, &args.reviewer.name());
-    for account in accounts {
-        if args.sign_out {
-            account.sign_out(person).await?;
-            println!("Signed out of {server} (credential `{}`).", account.name());
-            continue;
-        }
+impl Person {
+    pub async fn sign_in(&self, server: &str, account: &Account) -> Outcome {
         let port = account.port().unwrap_or(0);
         let listener = TcpListener::bind(("127.0.0.1", port)).await;
         let listener = listener
@@ -93,20 +114,26 @@ async fn each(args: &Args, accounts: &[Account]) -> Outcome {
         let sign_in = account
             .begin(&format!("http://{}/callback", listener.local_addr()?))
             .await?;
-        println!(
-            "To sign in to {server} (credential `{}`), open {}",
-            account.name(),
-            sign_in.url()
-        );
-        println!("If the browser is on another machine, paste the address that it ends on here.");
-        if !args.no_browser {
+        let (name, url) = (account.name(), sign_in.url().as_str());
+        output::line(format!(
+            "To sign in to {server} (credential `{name}`), open {url}"
+        ))?;
+        let (returns, mut returned) = mpsc::channel(8);
+        if !self.no_browser {
             let mut opener = tokio::process::Command::new(OPENER);
             opener
-                .arg(sign_in.url().as_str())
+                .arg(url)
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
                 .stderr(Stdio::null());
+            // Where there is no browser, the printed address is the way in.
             drop(opener.spawn());
+        } else if std::io::stdin().is_terminal() {
+            output::line(
+                "If the browser is on another machine, paste the address that it ends on here.",
+            )?;
+            let returns = returns.clone();
+            std::thread::spawn(move || read_pasted(&returns));
         }
 
         let mut browsers = JoinSet::new();
@@ -117,10 +144,12 @@ async fn each(args: &Args, accounts: &[Account]) -> Outcome {
                 Some((query, page)) = returned.recv() => if sign_in.is_answered_by(&query) {
                     break (query, page);
                 },
-                () = tokio::time::sleep_until(deadline) => return Err(Exit::Failed("nobody signed in within 10 minutes".into())),
+                () = tokio::time::sleep_until(deadline) => {
+                    return Err(Exit::Failed("nobody signed in within 10 minutes".into()));
+                }
             }
         };
-        let finished = sign_in.finish(&query, person).await;
+        let finished = sign_in.finish(&query, &self.reviewer.name()).await;
         let _ = page.send(match finished {
             Ok(()) => "Postern is signed in. You can close this page.",
             Err(_) => "The sign-in failed. The terminal says why.",
@@ -128,9 +157,8 @@ async fn each(args: &Args, accounts: &[Account]) -> Outcome {
         // A browser also opens connections that it never uses.
         let _ = tokio::time::timeout(Duration::from_millis(500), browsers.join_all()).await;
         finished?;
-        println!("Signed in to {server}.");
+        output::line(format!("Signed in to {server}."))
     }
-    Ok(())
 }
 
 async fn serve(stream: tokio::net::TcpStream, returns: mpsc::Sender<Return>) {
@@ -160,9 +188,17 @@ async fn serve(stream: tokio::net::TcpStream, returns: mpsc::Sender<Return>) {
         .await;
 }
 
+/// Reads only what has been typed while the sign-in waits, so that a later prompt gets its answer.
 fn read_pasted(returns: &mpsc::Sender<Return>) {
-    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
-        let query = line.trim().split_once('?').map_or("", |(_, query)| query);
-        let _ = returns.blocking_send((query.to_owned(), oneshot::channel().0));
+    let (stdin, mut line) = (std::io::stdin(), String::new());
+    while !returns.is_closed() {
+        if rustix::io::ioctl_fionread(&stdin).is_ok_and(|waiting| waiting > 0)
+            && stdin.read_line(&mut line).is_ok()
+        {
+            let query = line.trim().split_once('?').map_or("", |(_, query)| query);
+            let _ = returns.blocking_send((query.to_owned(), oneshot::channel().0));
+            line.clear();
+        }
+        std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -7,7 +7,8 @@ use std::io::{self, IsTerminal};
 use super::catalog::find;
 use super::draft::{Address, Draft, Input, is_relative};
 use super::policy_file::PolicyFile;
-use crate::cli::{Exit, Outcome, Places, output};
+use crate::cli::{Exit, Outcome, Places, login, output};
+use crate::credential::Account;
 use crate::policy::catalog::{self, Entry};
 use crate::policy::{Listing, Policy, View, did_you_mean, pattern};
 use crate::upstream;
@@ -43,6 +44,11 @@ pub(in crate::cli) struct Add {
     /// The variable that holds the URL's bearer token
     #[arg(long, value_name = "NAME", env = "POSTERN_ADD_TOKEN_ENV")]
     token_env: Option<String>,
+    /// Sign in to the URL in a browser, in place of a token
+    #[arg(long, conflicts_with_all = ["command", "token_env"], env = "POSTERN_ADD_OAUTH", value_parser = clap::builder::FalseyValueParser::new())]
+    oauth: bool,
+    #[command(flatten)]
+    person: login::Person,
     /// The tools to allow, by name or pattern [default: ask at a terminal, or else all]
     #[arg(long, value_delimiter = ',', env = "POSTERN_ADD_TOOLS")]
     tools: Vec<String>,
@@ -60,14 +66,31 @@ impl Add {
         if let Some(entry) = entry {
             draft.set("catalog", entry.name.as_str());
         }
+        if self.oauth {
+            draft.set("credential", self.name.as_str());
+            draft
+                .credentials
+                .insert(self.name.clone(), serde_json::json!({"oauth": {}}));
+        }
         let mut file = PolicyFile::open(places)?;
         let trial = file
             .preview(&draft)
             .map_err(|it| Exit::usage(refusal(&it)))?;
         file.store_secrets(&draft)?;
 
-        let listing = survey(&trial, &self.name).await;
-        let listing = listing.map_err(|it| Exit::Failed(refusal(&it)))?;
+        let listing = async {
+            let server = trial.server(&self.name).into_iter();
+            for account in server.flat_map(|it| Account::all(&self.name, &it.connection.target)) {
+                self.person.sign_in(&self.name, &account).await?;
+            }
+            survey(&trial, &self.name)
+                .await
+                .map_err(|it| Exit::Failed(refusal(&it)))
+        };
+        let listing = match self.oauth {
+            true => login::with_ledger(&trial, places, listing).await?,
+            false => listing.await?,
+        };
         let view = file.view_alone(&draft, &listing);
         let tools = view.iter().flat_map(View::tools);
         let rows = tools.map(|it| [it.name.clone(), it.risk.to_string()]);
@@ -100,7 +123,8 @@ impl Add {
         let connect = entry.map(|entry| &entry.connect);
         let secrets = connect.map_or(&[][..], |connect| &connect.secrets);
         if let Some(url) = self.url.as_ref().or(connect.and_then(|it| it.url.as_ref())) {
-            return self.remote(url, self.token_env.as_ref().or(secrets.first()));
+            let usual = secrets.first().filter(|_| !self.oauth);
+            return self.remote(url, self.token_env.as_ref().or(usual));
         }
         if !self.header.is_empty() || self.token_env.is_some() {
             return Err(Exit::usage(
@@ -198,7 +222,15 @@ async fn survey(policy: &Policy, name: &str) -> Result<Listing, String> {
     let server = policy.server(name).ok_or("it is missing from the policy")?;
     let found = upstream::survey(name, &server.connection).await;
     upstream::hang_up().await;
-    let found = found.map_err(|failure| output::visible(&failure.to_string()).into_owned())?;
+    let found = found.map_err(|failure| {
+        let is_bare = failure.is_unauthorised() && server.connection.target.settings().is_empty();
+        let advice = if is_bare {
+            "; try --oauth or --token-env"
+        } else {
+            ""
+        };
+        format!("{}{advice}", output::visible(&failure.to_string()))
+    })?;
     Ok(Listing {
         instructions: None,
         tools: found.tools,

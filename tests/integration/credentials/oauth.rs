@@ -127,3 +127,18 @@ fn an_answer_to_another_sign_in_is_ignored_and_a_refusal_is_reported() {
     assert_contains(&login.finish().exits(1), "access_denied");
     assert!(provider.grants().is_empty());
 }
+
+#[test]
+fn a_server_is_added_and_signed_in_to_in_one_step() {
+    let sandbox = Sandbox::new();
+    let provider = Provider::start(&sandbox, 3600);
+    let add = ["add", "s", "--url", &provider.url];
+    assert_contains(&sandbox.cli(&add).exits(1), "--oauth");
+    let mut adding = Process::spawn(sandbox.postern(&add).args(["--oauth", "--no-browser"]));
+    browse(&sandbox, &[&adding.wait_for("open ")]);
+    assert_contains(&adding.finish().success(), "Added s");
+    sandbox
+        .stdio(&["--server", "s"], LEGACY)
+        .call("read", json!({}))
+        .text();
+}
