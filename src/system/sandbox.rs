@@ -1,0 +1,146 @@
+//! Starts a program that cannot reach Postern's own files.
+//!
+//! On Linux a second copy of this binary shuts itself out and then becomes the program. Covering
+//! the files in a mount namespace changes nothing else, so that comes first. Landlock needs no
+//! namespace, but it can only allow, and so also closes the folders above a file to new entries.
+
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Policy;
+
+#[cfg(target_os = "linux")]
+pub use linux::{agent_command, shut_out_servers};
+#[cfg(target_os = "linux")]
+pub(super) use linux::{init, server_command};
+#[cfg(target_os = "macos")]
+pub use seatbelt::agent_command;
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn init() {}
+
+#[cfg(not(target_os = "linux"))]
+pub fn shut_out_servers(_: &Policy) {}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn server_command(program: &str, _: &Path) -> std::io::Result<std::process::Command> {
+    Ok(std::process::Command::new(program))
+}
+
+/// What is closed to a program. Every path is absolute.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Fence {
+    state: Option<PathBuf>,
+    secrets: Vec<PathBuf>,
+    read_only: Vec<PathBuf>,
+    /// Not for a server, whose job may be to end a process.
+    keeps_signals_in: bool,
+}
+
+impl Fence {
+    fn of(policy: &Policy) -> Self {
+        Self {
+            state: Some(policy.state_folder().to_owned()),
+            secrets: policy
+                .secret_files()
+                .iter()
+                .map(|file| volume_or(file))
+                .collect(),
+            read_only: policy.inputs().map(volume_or).collect(),
+            keeps_signals_in: false,
+        }
+    }
+
+    /// Also keeps an agent from adding a lock file or an include, and holds when an editor replaces
+    /// a file, by closing the policy's folders. One that the agent works in has to stay open.
+    pub fn for_agent(policy: &Policy, cwd: &Path) -> Self {
+        let mut fence = Self::of(policy);
+        fence.keeps_signals_in = true;
+        let mut folders: Vec<_> = policy.inputs().filter_map(Path::parent).collect();
+        folders.sort();
+        folders.dedup();
+        for folder in folders {
+            if busy_folders(cwd).any(|busy| busy.starts_with(resolve(folder))) {
+                tracing::warn!(
+                    "the agent can write to {}, so it could add to the policy there; give the policy a folder of its own",
+                    folder.display()
+                );
+            } else {
+                fence.read_only.push(folder.to_owned());
+            }
+        }
+        fence
+    }
+
+    fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
+        self.secrets.iter().chain(&self.state)
+    }
+
+    /// Every entry that is passed on the way to a closed path. Replacing one would move the path.
+    fn approaches(&self) -> Vec<PathBuf> {
+        let all = self.hidden().chain(&self.read_only);
+        let mut entries: Vec<_> = all.flat_map(|path| walk(path).1).collect();
+        entries.sort();
+        entries.dedup();
+        entries
+    }
+}
+
+/// Kubernetes moves a volume's files to a new subfolder at each update.
+fn volume_or(file: &Path) -> PathBuf {
+    let volume = file
+        .parent()
+        .filter(|folder| folder.join("..data").is_symlink());
+    volume.unwrap_or(file).to_owned()
+}
+
+/// Where any program expects to make files.
+fn busy_folders(cwd: &Path) -> impl Iterator<Item = PathBuf> {
+    let folders = [
+        Some(cwd.to_owned()),
+        std::env::home_dir(),
+        Some(std::env::temp_dir()),
+    ];
+    folders.into_iter().flatten().map(|folder| resolve(&folder))
+}
+
+fn resolve(path: &Path) -> PathBuf {
+    walk(path).0
+}
+
+/// Where a path leads, whether or not it exists, and each entry on the way, links included.
+fn walk(path: &Path) -> (PathBuf, Vec<PathBuf>) {
+    const MOST_ENTRIES: usize = 4096;
+    let parts = |path: &Path| -> Vec<OsString> {
+        let parts = path.components().filter(|part| *part != Component::CurDir);
+        parts
+            .rev()
+            .map(|part| part.as_os_str().to_owned())
+            .collect()
+    };
+    let (mut at, mut pending, mut passed) = (PathBuf::new(), parts(path), Vec::new());
+    while let Some(part) = pending.pop().filter(|_| passed.len() < MOST_ENTRIES) {
+        if part == ".." {
+            at.pop();
+            continue;
+        }
+        at.push(part);
+        passed.push(at.clone());
+        if let Ok(target) = at.read_link() {
+            at.pop();
+            pending.extend(parts(&target));
+        }
+    }
+    (at, passed)
+}

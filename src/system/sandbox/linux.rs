@@ -1,0 +1,142 @@
+//! Chooses how to shut a program out, and plays the helper that does it.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio, exit};
+use std::sync::{LazyLock, Once};
+
+use parking_lot::Mutex;
+
+use super::{Fence, busy_folders, landlock, mounts, resolve};
+use crate::policy::Policy;
+
+/// The name under which this binary acts as the helper.
+const NAME: &str = "postern-sandbox";
+const PROBE: &str = "probe";
+const MOUNTS: &str = "mounts";
+const LANDLOCK: &str = "landlock";
+
+/// What stdio servers are shut out of. `None` until a policy is in force.
+static SERVERS: Mutex<Option<Fence>> = Mutex::new(None);
+
+/// Tried in another process, since one that fails halfway cannot go back.
+static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
+    let status = helper(PROBE)
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .status();
+    status.is_ok_and(|status| status.success())
+});
+
+pub fn shut_out_servers(policy: &Policy) {
+    *SERVERS.lock() = Some(Fence::of(policy));
+}
+
+/// Fails where the whole fence cannot be enforced.
+pub fn agent_command(fence: &Fence, program: &OsStr, cwd: &Path) -> io::Result<Command> {
+    if *HAS_MOUNTS {
+        return fenced(MOUNTS, fence, program);
+    }
+    if !landlock::is_available() {
+        return Err(io::Error::other(
+            "this system allows no mount namespace and has no Landlock of Linux 6.2 or later",
+        ));
+    }
+    let approaches = fence.approaches();
+    for folder in busy_folders(cwd).filter(|folder| approaches.contains(folder)) {
+        tracing::warn!(
+            "with Landlock alone, the agent cannot add files directly to {}, which is above Postern's own",
+            folder.display()
+        );
+    }
+    fenced(LANDLOCK, fence, program)
+}
+
+/// Closes as much as can be closed without breaking an ordinary server, and says what is left.
+pub(in crate::system) fn server_command(program: &str, cwd: &Path) -> io::Result<Command> {
+    static WARNED: Once = Once::new();
+    let Some(mut fence) = SERVERS.lock().clone() else {
+        return Ok(Command::new(program));
+    };
+    if *HAS_MOUNTS {
+        return fenced(MOUNTS, &fence, program.as_ref());
+    }
+    let mut open = Vec::new();
+    let has_landlock = landlock::is_available();
+    let busy: Vec<_> = busy_folders(cwd)
+        .filter(|folder| folder != Path::new("/"))
+        .collect();
+    let mut closes = |path: &Path| {
+        let closes = has_landlock && !busy.iter().any(|busy| resolve(path).starts_with(busy));
+        open.extend((!closes && path.exists()).then(|| path.display().to_string()));
+        closes
+    };
+    fence.state = fence.state.filter(|path| closes(path));
+    fence.secrets.retain(|path| closes(path));
+    fence.read_only.retain(|path| closes(path));
+    if !open.is_empty() {
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "this system allows no mount namespace, so stdio servers are not shut out of {}",
+                open.join(", ")
+            );
+        });
+    }
+    match fence.hidden().chain(&fence.read_only).next() {
+        Some(_) => fenced(LANDLOCK, &fence, program.as_ref()),
+        None => Ok(Command::new(program)),
+    }
+}
+
+fn helper(means: &str) -> Command {
+    // Unlike its path, this outlasts an upgrade of the binary.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(NAME).arg(means);
+    command
+}
+
+fn fenced(means: &str, fence: &Fence, program: &OsStr) -> io::Result<Command> {
+    let mut command = helper(means);
+    command.arg(serde_json::to_string(fence)?).arg(program);
+    Ok(command)
+}
+
+/// Does not return in the helper. Its exit statuses are a shell's for a command that cannot be run.
+pub(in crate::system) fn init() {
+    let mut args = std::env::args_os();
+    if args.next().is_none_or(|name| name != NAME) {
+        return;
+    }
+    let (Some(means), Some(fence), Some(program)) = (args.next(), args.next(), args.next()) else {
+        exit(mounts::enter().is_err().into());
+    };
+    let shut_out = || {
+        let fence: Fence = serde_json::from_slice(fence.as_encoded_bytes())?;
+        if means == MOUNTS {
+            mounts::cover(&fence)?
+        } else {
+            landlock::close(&fence)?
+        };
+        if fence.keeps_signals_in {
+            landlock::keep_signals_in()
+        } else {
+            Ok(())
+        }
+    };
+    if let Err(cause) = shut_out() {
+        eprintln!(
+            "postern: cannot shut `{}` out of Postern's files: {cause}",
+            program.display()
+        );
+        exit(126);
+    }
+    let cause = Command::new(&program).args(args).exec();
+    eprintln!("postern: cannot start `{}`: {cause}", program.display());
+    exit(if cause.kind() == io::ErrorKind::NotFound {
+        127
+    } else {
+        126
+    });
+}
