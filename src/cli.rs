@@ -3,6 +3,7 @@
 mod authoring;
 mod connecting;
 mod deploying;
+mod exec;
 mod login;
 mod operating;
 mod output;
@@ -38,6 +39,8 @@ enum Command {
     Serving(serving::Command),
     /// Sign in to a server, in a browser
     Login(login::Args),
+    /// Start an agent with no secrets and no way to Postern's files, and serve it
+    Exec(exec::Args),
     #[command(flatten)]
     Operating(operating::Command),
     #[command(flatten)]
@@ -104,6 +107,7 @@ fn dispatch(
         match command {
             Command::Serving(command) => command.run(&places).await,
             Command::Login(args) => login::run(args, &places).await,
+            Command::Exec(args) => exec::run(args, &places).await,
             Command::Operating(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
             Command::Connecting(command) => command.run(&places).await,

@@ -5,6 +5,7 @@
 mod call;
 mod desk;
 pub mod drift;
+mod egress;
 mod execute;
 mod hold;
 mod lists;
@@ -89,6 +90,7 @@ impl Gate {
         options: Options,
     ) -> Result<Arc<Self>, ledger::Error> {
         credential::preload(policy.credentials());
+        crate::system::sandbox::shut_out_servers(&policy);
         let service = Service {
             origin: policy.source().origin(),
             only_server: options.only_server.clone(),
@@ -134,6 +136,7 @@ impl Gate {
     /// Puts a new policy in force. Servers whose connection is unchanged keep their links.
     pub fn reload(&self, policy: Policy) {
         credential::preload(policy.credentials());
+        crate::system::sandbox::shut_out_servers(&policy);
         self.policy.store(Arc::new(policy));
         self.take_effect();
     }

@@ -36,7 +36,9 @@ pub use operator::{NewToken, Search, TokenKind, TokenRecord};
 pub use pins::Pins;
 pub use previews::{Part, Preview, Section, hunks};
 pub use proposal::{Answer, Call, Proposal, State, Status, Terms};
-pub use proxy::{Claim, Doubt, NewProposal, Proxy, Run, Service, TokenLock, Waiter};
+pub use proxy::{
+    Claim, Doubt, Lease, LeaseTerms, NewProposal, Proxy, Run, Service, Spent, TokenLock, Waiter,
+};
 pub use record::{
     Archive, Archived, Body, Checkpoint, Entries, Entry, Event, Filter, Hour, Kind, Progress,
     PublicKey, SigningKey, Trust, Use, Verified,

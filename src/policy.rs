@@ -9,6 +9,7 @@ pub mod catalog;
 mod condition;
 mod connection;
 mod decision;
+pub mod egress;
 mod file;
 pub mod inspect;
 mod limiter;

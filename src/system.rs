@@ -6,13 +6,16 @@ pub mod log;
 mod pid1;
 pub mod pipe;
 pub mod process;
+pub mod sandbox;
 pub mod tls;
 
 /// Call this first in `main`, before any thread or runtime exists.
 ///
-/// It does not return in the two helper roles of this binary: a container's init, and the warden
-/// that ends the children of a Postern that was killed.
+/// It does not return in the helper roles of this binary: a container's init, the sandbox, and the
+/// warden that ends the children of a Postern that was killed.
 pub fn init() {
+    // First, since a process that hides its memory cannot set up a user namespace.
+    sandbox::init();
     hide_memory();
     process::warden::init();
     if rustix::process::getpid().is_init() {

@@ -1,6 +1,7 @@
 //! JSON, JSON-RPC frames, SSE and the protocol versions. No I/O.
 
 pub mod error;
+pub mod git;
 mod json;
 mod lines;
 mod message;

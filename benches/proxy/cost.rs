@@ -92,7 +92,7 @@ async fn confirm_feature(proxy: &Proxy, scenario: &Scenario) -> Result {
             let refusal = Client::open(&proxy.endpoint.anonymous(), scenario.client).await;
             refusal.is_err_and(|error| error.to_string().starts_with("HTTP 401"))
         }
-        Feature::None | Feature::Reload | Feature::Approval => true,
+        Feature::None | Feature::Reload | Feature::Approval | Feature::Egress => true,
     };
     match in_force {
         true => Ok(()),

@@ -13,6 +13,8 @@ pub struct Scenario {
     pub server: Side,
     /// A streamable HTTP server answers with an event stream, not with JSON.
     pub streamed: bool,
+    /// How many small events come first in that stream, each in its own chunk, as a model's do.
+    pub tokens: usize,
     pub feature: Feature,
     pub goal: Goal,
 }
@@ -48,6 +50,8 @@ pub enum Feature {
     Reload,
     /// A write that is held.
     Approval,
+    /// The server is the origin of an egress route.
+    Egress,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +81,7 @@ pub const SMALL: Scenario = Scenario {
     client: HTTP,
     server: HTTP,
     streamed: false,
+    tokens: 0,
     feature: Feature::None,
     goal: Goal::Nginx(3.0, 2.0),
 };
@@ -111,6 +116,7 @@ pub fn all() -> Vec<Scenario> {
         with("many-rules", "Small call, 5,000 tools, 1,000 rules", Feature::ManyRules),
         with("reload", "Small call while the policy reloads", Feature::Reload),
         Scenario { work: Work::Call("text"), ..with("many-secrets", "64 KiB text result, 100 secrets", Feature::ManySecrets) },
+        Scenario { streamed: true, tokens: 100, ..with("egress", "Egress route, a stream of 100 events", Feature::Egress) },
     ]
 }
 

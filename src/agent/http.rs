@@ -1,5 +1,6 @@
 //! The agents' HTTP listener: connections and routes.
 
+mod egress;
 mod guard;
 mod reply;
 mod sse;
@@ -127,6 +128,10 @@ impl Listener {
             return document
                 .map(|document| reply::json(StatusCode::OK, document.into()))
                 .ok_or_else(reply::not_found);
+        }
+        if path.starts_with(egress::PREFIX) {
+            let identity = self.identify(peer, &head).await?;
+            return Ok(Box::pin(egress::forward(&self.edge.gate, identity, &head, body)).await);
         }
         let mut segments = path.trim_end_matches('/').split('/').skip(1);
         let (transport, endpoint) = match (segments.next(), segments.next(), segments.next()) {

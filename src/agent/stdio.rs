@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinHandle;
 
 use super::session::Session;
@@ -20,19 +20,23 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(edge: &Arc<Edge>, caller: Arc<Caller>, endpoint: Endpoint) -> Self {
+    pub fn open(
+        edge: &Arc<Edge>,
+        caller: Arc<Caller>,
+        endpoint: Endpoint,
+        output: impl AsyncWrite + Unpin + Send + 'static,
+    ) -> Self {
         let (outbox, queue) = duplex::outbox();
         let session = Session::new(caller, endpoint, Some(outbox));
         Self {
             edge: edge.clone(),
             session,
-            writer: tokio::spawn(pipe::write_lines(tokio::io::stdout(), queue)),
+            writer: tokio::spawn(pipe::write_lines(output, queue)),
         }
     }
 
     /// Reads until the input ends.
-    pub async fn serve(&self) -> io::Result<()> {
-        let mut input = tokio::io::stdin();
+    pub async fn serve(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut lines = Lines::default();
         loop {
             let ended = input.read_buf(lines.buffer()).await? == 0;

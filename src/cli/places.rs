@@ -52,6 +52,12 @@ pub(super) struct SourceArgs {
     server_command: Vec<String>,
 }
 
+impl SourceArgs {
+    pub fn is_empty(&self) -> bool {
+        self.url.is_none() && self.server_command.is_empty()
+    }
+}
+
 impl Places {
     pub fn load(&self, args: &SourceArgs) -> Result<Policy, Exit> {
         let source = match (&args.url, &args.server_command[..]) {

@@ -37,19 +37,19 @@ impl Command {
 }
 
 #[derive(clap::Args)]
-struct Serving {
+pub(super) struct Serving {
     #[command(flatten)]
-    flags: Flags,
+    pub(super) flags: Flags,
     /// How long a held call blocks, in place of the policy's `wait`
     #[arg(long, env = "POSTERN_WAIT", value_name = "DURATION", value_parser = humantime::parse_duration)]
-    wait: Option<Duration>,
+    pub(super) wait: Option<Duration>,
     #[command(flatten)]
-    source: super::places::SourceArgs,
+    pub(super) source: super::places::SourceArgs,
 }
 
 /// A running proxy.
-struct Service {
-    edge: Arc<Edge>,
+pub(super) struct Service {
+    pub(super) edge: Arc<Edge>,
     flags: Flags,
     signals: Signals,
 }
@@ -61,7 +61,7 @@ struct Signals {
 }
 
 impl Serving {
-    fn load(&self, places: &Places) -> Result<Policy, Exit> {
+    pub(super) fn load(&self, places: &Places) -> Result<Policy, Exit> {
         let policy = places.load(&self.source)?;
         if let Some(name) = self
             .flags
@@ -74,7 +74,7 @@ impl Serving {
         Ok(policy)
     }
 
-    async fn start(
+    pub(super) async fn start(
         self,
         policy: Policy,
         state_folder: &Path,
@@ -115,7 +115,10 @@ impl Serving {
 
 impl Service {
     /// Follows the policy until a signal says to stop. `vet` has the last word on each new one.
-    async fn follow_policy(&mut self, vet: impl Fn(&Policy, &Identifier) -> Result<(), String>) {
+    pub(super) async fn follow_policy(
+        &mut self,
+        vet: impl Fn(&Policy, &Identifier) -> Result<(), String>,
+    ) {
         let gate = self.edge.gate();
         let mut watch = policy::watch(&gate.policy());
         loop {
@@ -150,7 +153,7 @@ impl Service {
     }
 
     /// Lets calls in flight finish. A second interrupt does not wait for them.
-    async fn stop(&mut self) -> Outcome {
+    pub(super) async fn stop(&mut self) -> Outcome {
         self.edge.abandon_rounds();
         tokio::select! {
             stopped = self.edge.gate().shut_down() => Ok(stopped?),

@@ -138,6 +138,19 @@ impl Gate {
         {
             return Ok(None);
         }
+        if call.section.settings.route().is_some() {
+            let application = super::egress::Application {
+                caller: &visit.caller,
+                run: run.id(),
+                server: &call.section.settings.name,
+                tool: &call.tool.name,
+                arguments,
+                proposal: None,
+            };
+            return Box::pin(self.grant_lease(&menu.policy, application))
+                .await
+                .map(Some);
+        }
         if visit.back.wishes().tasks && visit.version.era() == Era::Legacy {
             Box::pin(visit.back.defer(None, String::new())).await;
         }

@@ -75,6 +75,13 @@ impl Gate {
         };
         let claim = self.ledger.claim(proposal, LEASE).await?;
         telemetry::approval_waited(ledger::Time::now().since(proposal.created_at));
+        let policy = self.policy();
+        if policy
+            .server(&proposal.server)
+            .is_some_and(|server| server.route().is_some())
+        {
+            return finish(&claim, self.grant_lease(&policy, proposal.into()).await).await;
+        }
         let mut exchange = Exchange::new(wishes);
         let back = exchange.backchannel().clone();
         let outcome = tokio::select! {

@@ -220,7 +220,10 @@ impl Menu {
             sending: OnceLock::new(),
         };
         for (index, section, view) in views() {
-            for tool in view.listed(now) {
+            let is_route = section.settings.route().is_some();
+            let callable =
+                |tool: &&ToolView| !is_route || policy::egress::Route::grants_leases(&tool.name);
+            for tool in view.listed(now).filter(callable) {
                 let name = names::merged(&section.prefix, &tool.name);
                 let taken_by = match routes.get(&name) {
                     Some(first) => &sections[first.section].settings.name,

@@ -16,7 +16,7 @@ use crate::wire::{Json, Object, error};
 pub struct Note<'a> {
     caller: &'a Caller,
     started: Instant,
-    kind: Kind,
+    pub kind: Kind,
     /// The tool's name, or the method of any other request.
     pub subject: Redacted<String>,
     pub arguments: Redacted<Json>,
@@ -70,6 +70,13 @@ impl<'a> Note<'a> {
     /// For what is settled beside the policy's decision.
     pub fn settle(&mut self, mode: Mode, reason: impl Into<String>) {
         (self.mode, self.reason) = (mode, Some(reason.into().redact()));
+    }
+
+    /// Denies it, unless the policy's decision has already said why.
+    pub fn deny(&mut self, reason: &str) {
+        if self.mode != Mode::Deny || self.reason.is_none() {
+            self.settle(Mode::Deny, reason);
+        }
     }
 
     pub fn set_risk(&mut self, risk: Risk) {

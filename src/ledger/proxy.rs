@@ -2,6 +2,7 @@
 
 mod execute;
 mod follow;
+mod leases;
 mod propose;
 mod run;
 mod sealed;
@@ -16,6 +17,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use execute::{Claim, Doubt};
+pub use leases::{Lease, LeaseTerms, Spent};
 pub use propose::NewProposal;
 pub use run::Run;
 pub use sealed::TokenLock;

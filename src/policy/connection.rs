@@ -20,6 +20,10 @@ pub struct Connection {
     pub client_features: ClientFeatures,
     pub isolate: Isolate,
     pub start_timeout: Duration,
+    /// Whether a stdio child is shut out of Postern's files.
+    pub sandbox: bool,
+    /// Set for an egress route, whose target speaks plain HTTP.
+    pub route: Option<std::sync::Arc<super::egress::Route>>,
 }
 
 /// Where a server is. A proposal freezes this.

@@ -7,6 +7,7 @@ mod load;
 mod mistake;
 mod outline;
 mod parts;
+mod routes;
 mod schema;
 mod servers;
 mod targets;

@@ -1,6 +1,6 @@
 //! A policy that has been read and checked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +74,15 @@ impl Policy {
 
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
         self.credentials.values()
+    }
+
+    /// Every file that can change it, whether or not it exists. A last part may hold `*`.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        (self.inputs.paths()).chain(self.files.iter().map(PathBuf::as_path))
+    }
+
+    pub fn state_folder(&self) -> &Path {
+        &self.state_folder
     }
 
     pub fn secret_files(&self) -> &[PathBuf] {

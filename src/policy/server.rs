@@ -78,6 +78,10 @@ impl Server {
         own.unwrap_or(&self.connection)
     }
 
+    pub fn route(&self) -> Option<&super::egress::Route> {
+        self.connection.route.as_deref()
+    }
+
     pub fn allows_resource(&self, uri: &str) -> bool {
         let listed = |uri: Uri| self.resources.iter().any(|pattern| pattern.matches(&uri));
         (self.resources.iter().any(UriPattern::is_everything)

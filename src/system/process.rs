@@ -72,13 +72,23 @@ pub fn spawn<'a>(
     args: &[String],
     cwd: &Path,
     env: impl IntoIterator<Item = (&'a str, &'a str)>,
+    shut_out: bool,
 ) -> Result<Spawned, SpawnError> {
-    let mut command = Command::new(program);
+    let mut command = match shut_out {
+        true => Command::from(
+            super::sandbox::server_command(program, cwd)
+                .map_err(|cause| SpawnError::Other(program.into(), cause))?,
+        ),
+        false => Command::new(program),
+    };
     command.args(args).current_dir(cwd).env_clear();
     command.envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)));
     command.envs(env);
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
-    let spawned = Group::spawn(command.stderr(Stdio::piped()));
+    let spawned = match is_missing(program, cwd, command.as_std()) {
+        true => Err(io::ErrorKind::NotFound.into()),
+        false => Group::spawn(command.stderr(Stdio::piped())),
+    };
     let (mut child, group) = spawned.map_err(|cause| match cause.kind() {
         _ if !cwd.is_dir() => SpawnError::NoFolder(program.into(), cwd.display().to_string()),
         io::ErrorKind::NotFound => SpawnError::NoProgram(program.into()),
@@ -168,6 +178,18 @@ async fn wait_or_stop(
     // It has left its group.
     child.start_kill()?;
     child.wait().await
+}
+
+/// Asked beforehand, since the sandbox's helper starts whether or not the program is there.
+fn is_missing(program: &str, cwd: &Path, command: &std::process::Command) -> bool {
+    if program.contains('/') {
+        return !cwd.join(program).exists();
+    }
+    let path = command.get_envs().find(|(name, _)| *name == "PATH");
+    path.and_then(|(_, folders)| folders)
+        .is_some_and(|folders| {
+            !std::env::split_paths(folders).any(|folder| cwd.join(folder).join(program).exists())
+        })
 }
 
 fn is_inherited(name: &OsStr) -> bool {

@@ -19,7 +19,8 @@ impl Link {
         risk: Risk,
         errand: &Errand<'_>,
     ) -> Result<Ready, Failure> {
-        if risk == Risk::Read {
+        // A route's tool only grants a lease. Its credential is lent when that is used.
+        if risk == Risk::Read || self.site.connection.route.is_some() {
             return self.ready().await;
         }
         Box::pin(async {

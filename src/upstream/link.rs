@@ -141,7 +141,7 @@ impl Link {
                     .retire("its credential has rotated".to_owned());
                 return Box::pin(self.reopen()).await;
             }
-            Transport::Stdio(_) => {}
+            Transport::Stdio(_) | Transport::Own(_) => {}
             _ => drop(settings.headers().await.map_err(Failure::not_acted)?),
         }
         Ok(session)

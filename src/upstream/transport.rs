@@ -1,6 +1,7 @@
 //! Moves frames to a server, and hands what comes back to the inbox.
 
 mod endpoint;
+mod own;
 mod sse;
 mod stdio;
 mod streamable;
@@ -37,10 +38,15 @@ pub enum Transport {
     Stdio(stdio::Stdio),
     Streamable(streamable::Streamable),
     Sse(sse::Sse),
+    Own(own::Own),
 }
 
 impl Transport {
     pub async fn open(inbox: &Arc<Inbox>, over: policy::Transport) -> Result<Arc<Self>, Failure> {
+        if let Some(route) = inbox.site.connection.route.clone() {
+            let inbox = inbox.clone();
+            return Ok(Arc::new(Self::Own(own::Own { inbox, route })));
+        }
         let transport = Arc::new(match (&inbox.site.connection.target, over) {
             (
                 Target::Command {
@@ -64,6 +70,7 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.deliver(delivery.frame).await,
             Self::Streamable(http) => http.deliver(delivery).await,
+            Self::Own(own) => own.deliver(&delivery),
             Self::Sse(sse) => Box::pin(sse.deliver(delivery.frame)).await,
         }
     }

@@ -24,6 +24,9 @@ use crate::payload::TOKEN;
 use crate::scenario::{Scenario, Transport};
 
 const EVENT_STREAM: &str = "text/event-stream";
+const TOKEN_EVENT: Bytes = Bytes::from_static(
+    b"event: delta\ndata: {\"index\":0,\"delta\":{\"text\":\" a few words\"}}\n\n",
+);
 
 /// Dropping it stops the server.
 pub struct HttpMock {
@@ -108,10 +111,11 @@ impl Server {
         }
         let (kind, body) = match self.scenario.streamed {
             _ if parts.is_empty() => return status(StatusCode::ACCEPTED),
-            true => (
-                EVENT_STREAM,
-                Body::Chunked(Some(event(parts).concat().into())),
-            ),
+            true => {
+                let tokens = std::iter::repeat_n(TOKEN_EVENT, self.scenario.tokens);
+                let chunks = tokens.chain([event(parts).concat().into()]);
+                (EVENT_STREAM, Body::Chunked(chunks.collect()))
+            }
             false => ("application/json", Body::Sized(parts.into())),
         };
         Ok(response.header(header::CONTENT_TYPE, kind).body(body)?)
@@ -141,7 +145,7 @@ fn event(mut parts: Parts) -> Parts {
 
 enum Body {
     Sized(VecDeque<Bytes>),
-    Chunked(Option<Bytes>),
+    Chunked(VecDeque<Bytes>),
     Stream(mpsc::UnboundedReceiver<Bytes>),
 }
 
@@ -154,8 +158,7 @@ impl hyper::body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<std::result::Result<Frame<Bytes>, Infallible>>> {
         let next = match self.get_mut() {
-            Self::Sized(parts) => Poll::Ready(parts.pop_front()),
-            Self::Chunked(chunk) => Poll::Ready(chunk.take()),
+            Self::Sized(parts) | Self::Chunked(parts) => Poll::Ready(parts.pop_front()),
             Self::Stream(receiver) => receiver.poll_recv(context),
         };
         next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))

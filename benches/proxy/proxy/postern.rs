@@ -47,6 +47,12 @@ pub async fn start(scenario: &Scenario, options: &Options) -> Result<Proxy> {
                 "map": [{"match": {"groups": "engineering"}}],
             }]});
         }
+        Feature::Egress => {
+            let url = format!("http://{}", site.mock.address);
+            policy["servers"] = json!({});
+            policy["egress"] =
+                json!({"bench": {"url": url, "credential": "token", "read": ["POST /mcp"]}});
+        }
         Feature::Approval => {
             policy["servers"]["bench"]["tools"] = json!([payload::WRITE]);
             policy["approvals"] = json!({"wait": "10m"});
@@ -63,8 +69,11 @@ pub async fn start(scenario: &Scenario, options: &Options) -> Result<Proxy> {
         }
         transport => {
             command.args(listen);
-            let sse = transport == Transport::Sse;
-            let path = if sse { "/sse/bench" } else { "/mcp/bench" };
+            let path = match (scenario.feature, transport) {
+                (Feature::Egress, _) => "/egress/bench/mcp",
+                (_, Transport::Sse) => "/sse/bench",
+                _ => "/mcp/bench",
+            };
             site.serve(command, path).await?
         }
     };

@@ -1,6 +1,5 @@
 //! HTTP responses: whole ones, and event streams that are kept alive.
 
-use std::convert::Infallible;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use crate::wire::{Json, error, frame, sse};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-type Events = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+type Events = StreamBody<BoxStream<'static, std::io::Result<Frame<Bytes>>>>;
 pub type Response = http::Response<Either<Full<Bytes>, Events>>;
 
 pub fn empty(status: StatusCode) -> Response {
@@ -37,8 +36,8 @@ pub fn json(status: StatusCode, body: Bytes) -> Response {
     typed(status, "application/json", Either::Left(Full::new(body)))
 }
 
-pub fn text(status: StatusCode, body: &'static str) -> Response {
-    typed(status, "text/plain", Either::Left(body.into()))
+pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    typed(status, "text/plain", Either::Left(Full::new(body.into())))
 }
 
 /// For a request that was turned away before any message in it was read.

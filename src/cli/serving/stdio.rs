@@ -2,6 +2,7 @@
 
 use super::Serving;
 use crate::agent::stdio::Connection;
+use crate::cli::exec::hatch;
 use crate::cli::{Exit, Outcome, Places};
 use crate::gate::Endpoint;
 use crate::identity::Identifier;
@@ -17,6 +18,9 @@ pub struct Args {
 }
 
 pub async fn run(Args { server, serving }: Args, places: &Places) -> Outcome {
+    if let Some(socket) = hatch::find().filter(|_| serving.source.is_empty()) {
+        return hatch::pass_through(socket, server.as_deref()).await;
+    }
     let policy = serving.load(places)?;
     if let Some(name) = server.as_ref().filter(|name| policy.server(name).is_none()) {
         let hint = did_you_mean(name, policy.servers().map(|server| &*server.name));
@@ -37,7 +41,7 @@ pub async fn run(Args { server, serving }: Args, places: &Places) -> Outcome {
     let mut service = serving
         .start(policy, &places.state_folder()?, server)
         .await?;
-    let connection = Connection::open(&service.edge, caller.clone(), endpoint);
+    let connection = Connection::open(&service.edge, caller.clone(), endpoint, tokio::io::stdout());
     // The connection cannot prove its caller again, so it ends if a new policy maps it otherwise.
     let remapped = tokio::sync::Notify::new();
     let vet = |_: &Policy, identifier: &Identifier| {
@@ -47,7 +51,7 @@ pub async fn run(Args { server, serving }: Args, places: &Places) -> Outcome {
         Ok(())
     };
     let served = tokio::select! {
-        read = connection.serve() => read.map_err(Exit::from),
+        read = connection.serve(tokio::io::stdin()) => read.map_err(Exit::from),
         () = service.follow_policy(vet) => Ok(()),
         () = remapped.notified() => Err(Exit::Failed("the policy's `callers:` no longer maps this caller as it did; connect again".into())),
     };

@@ -149,6 +149,15 @@ CREATE TABLE grants (
 );
 CREATE INDEX grants_by_run ON grants (run, expires_at);
 
+CREATE TABLE leases (
+    id TEXT PRIMARY KEY,
+    origin TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    status TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX leases_by_expiry ON leases (status, expires_at);
+
 CREATE TABLE blocks (
     id TEXT PRIMARY KEY,
     run TEXT NOT NULL,

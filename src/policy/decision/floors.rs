@@ -132,7 +132,11 @@ impl View {
             );
             return Some((Cause::BadArguments, message));
         }
-        if self
+        if let Some(route) = self.server.route() {
+            if let Err(why) = route.check(&tool.name, call.arguments) {
+                return Some((Cause::OffRoute, format!("Not run: {why}.")));
+            }
+        } else if self
             .server
             .own_files
             .reached_by(call.arguments, &self.folders, decision.acts())

@@ -67,6 +67,7 @@ pub enum Cause {
     Paused,
     Stopped,
     OwnFile,
+    OffRoute,
     BadArguments,
 }
 
@@ -177,6 +178,7 @@ impl Decision {
             Cause::NotPinned => return "new, and not pinned until it is reviewed".into(),
             Cause::NotOnAllowlist => return "not on the server's allowlist".into(),
             Cause::NotInProfile => return "not in the profile's or step's set".into(),
+            Cause::OffRoute => return "not on the route's allowlist".into(),
             Cause::BadArguments => return "the arguments are invalid".into(),
             Cause::Default => format!("the default for {risk}"),
             Cause::Rule => format!("rule {rule}"),

@@ -26,7 +26,8 @@ pub(super) struct Definition<'a, T> {
 pub(super) type Definitions<'a, T> = IndexMap<&'a str, Definition<'a, T>>;
 
 fn parse(document: Document) -> Result<Part, LoadError> {
-    let text: PolicyText = document.parse()?;
+    let mut text: PolicyText = document.parse()?;
+    super::routes::adopt(&document, &mut text)?;
     match &text.version {
         Some(version) if version.value != 1 => {
             Err(document.mistake(version, "this Postern reads `version: 1` only"))

@@ -40,6 +40,9 @@ pub(super) struct PolicyText {
     pub include: Names,
     /// The MCP servers behind Postern.
     pub servers: Option<Named<ServerText>>,
+    /// Plain HTTP and Git, served at /egress/NAME with the credential added.
+    #[serde(deserialize_with = "or_blank")]
+    pub egress: Named<super::routes::RouteText>,
     /// The mode for each risk, where no rule sets one.
     pub defaults: Option<At<Defaults>>,
     /// Exceptions to the defaults. Their order never matters.
@@ -124,6 +127,10 @@ pub(super) struct ServerText {
     /// What precedes this server's names on /mcp; by default, `NAME__`.
     pub prefix: Option<At<String>>,
     pub isolate: Isolate,
+    /// `false` leaves a local server free to reach Postern's files, and to run setuid programs.
+    pub sandbox: Option<bool>,
+    #[serde(skip)]
+    pub route: Option<std::sync::Arc<crate::policy::egress::Route>>,
     /// Whether the server holds state that a held call depends on, as a browser does.
     pub stateful: Option<bool>,
     /// How long a call waits for the server's first listing.

@@ -260,6 +260,8 @@ fn assemble(
                 roots: features.contains(&Feature::Roots),
             },
             isolate: text.isolate,
+            sandbox: text.sandbox.unwrap_or(true),
+            route: text.route.clone(),
             start_timeout: text
                 .start_timeout
                 .map_or(START_TIMEOUT, |timeout| timeout.0),

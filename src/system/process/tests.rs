@@ -4,7 +4,15 @@ use super::*;
 
 fn shell(script: &str) -> Spawned {
     let args = ["-c".into(), script.into()];
-    spawn("test", "sh", &args, Path::new("/"), [("GIVEN", "yes")]).unwrap()
+    spawn(
+        "test",
+        "sh",
+        &args,
+        Path::new("/"),
+        [("GIVEN", "yes")],
+        false,
+    )
+    .unwrap()
 }
 
 async fn rest_of(mut stdout: ChildStdout) -> String {
@@ -68,7 +76,7 @@ async fn an_exit_takes_the_rest_of_the_group_with_it() {
 
 #[tokio::test]
 async fn a_failed_start_names_its_cause() {
-    let error = |program, cwd| spawn("test", program, &[], Path::new(cwd), []).err();
+    let error = |program, cwd| spawn("test", program, &[], Path::new(cwd), [], false).err();
     let no_program = error("postern-no-such-program", "/");
     assert!(matches!(no_program, Some(SpawnError::NoProgram(_))));
     let no_folder = error("sh", "/postern-no-such-folder");

@@ -33,8 +33,15 @@ impl Stdio {
             .environment()
             .await
             .map_err(Failure::not_acted)?;
-        let child = process::spawn(&inbox.site.name, program, args, cwd, environment.iter())
-            .map_err(Failure::not_acted)?;
+        let child = process::spawn(
+            &inbox.site.name,
+            program,
+            args,
+            cwd,
+            environment.iter(),
+            inbox.site.connection.sandbox,
+        )
+        .map_err(Failure::not_acted)?;
         let (frames, queue) = mpsc::channel(64);
         tokio::spawn(pipe::write_lines(child.stdin, queue));
 

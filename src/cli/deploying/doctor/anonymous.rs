@@ -23,7 +23,8 @@ pub(super) async fn check(policies: &[Policy]) -> impl Iterator<Item = Finding> 
 
 /// The connection as someone could make it who knows only the address.
 fn bare(connection: &Connection) -> Option<Connection> {
-    let mut bare = connection.clone();
+    // A route lists its tools without asking its origin.
+    let mut bare = Some(connection).filter(|it| it.route.is_none())?.clone();
     let Target::Url { headers, tls, .. } = &mut bare.target else {
         return None;
     };
