@@ -6,6 +6,7 @@
 
 mod access;
 mod api;
+mod client;
 mod console;
 mod error;
 mod guard;
@@ -18,8 +19,10 @@ use std::sync::Arc;
 use axum::Router;
 
 pub use access::Principal;
+pub use api::Stamp;
+pub use client::{Client, segment};
 pub use error::Error;
-pub use listener::{Address, Listener, bind};
+pub use listener::{Address, Listener, USUAL, bind};
 pub use office::{Home, Office};
 pub use operations::Operations;
 

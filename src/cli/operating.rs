@@ -3,23 +3,24 @@
 mod approve;
 mod audit;
 mod blocks;
+mod console;
 mod environments;
 mod export;
 mod grant;
-mod outlook;
-mod preview;
 mod proposals;
 mod reject;
 mod runs;
 mod show;
 mod step;
 mod stop;
+mod token;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Exit, Outcome, Places};
-use crate::ledger::{Operator, Time};
-use crate::policy::{Policy, Source};
+use crate::ledger::Time;
+use crate::operator::{Client, Home, Office, Operations, Principal};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -47,32 +48,102 @@ pub(super) enum Command {
     Stop(stop::Stop),
     /// List the record, or verify it
     Audit(audit::Audit),
+    /// Open the console by a one-time link, and serve it if nothing else does
+    Console(console::Console),
+    /// Make, list or revoke operators' API tokens
+    #[command(subcommand)]
+    Token(token::Token),
 }
 
 impl Command {
     pub(super) async fn run(self, places: &Places) -> Outcome {
-        let ledger = &open(places).await?;
+        let api = &Api::open(places).await?;
         let outcome = match self {
-            Self::Proposals(command) => command.run(ledger, places).await,
-            Self::Show(command) => command.run(ledger, places).await,
-            Self::Approve(command) => command.run(ledger, places).await,
-            Self::Reject(command) => command.run(ledger).await,
-            Self::Export(command) => command.run(ledger).await,
-            Self::Runs(command) => command.run(ledger).await,
-            Self::Step(command) => command.run(ledger, places).await,
-            Self::Grant(command) => command.run(ledger, places).await,
-            Self::Blocks(command) => command.run(ledger).await,
-            Self::Environments(command) => command.run(ledger, places).await,
-            Self::Stop(command) => command.run(ledger, places).await,
-            Self::Audit(command) => command.run(ledger).await,
+            Self::Proposals(command) => command.run(api).await,
+            Self::Show(command) => command.run(api).await,
+            Self::Approve(command) => command.run(api).await,
+            Self::Reject(command) => command.run(api).await,
+            Self::Export(command) => command.run(api).await,
+            Self::Runs(command) => command.run(api).await,
+            Self::Step(command) => command.run(api).await,
+            Self::Grant(command) => command.run(api).await,
+            Self::Blocks(command) => command.run(api).await,
+            Self::Environments(command) => command.run(api).await,
+            Self::Stop(command) => command.run(api).await,
+            Self::Audit(command) => command.run(&api.local()?.ledger).await,
+            Self::Console(command) => command.run(api).await,
+            Self::Token(command) => command.run(api).await,
         };
-        ledger.close().await;
+        if let Api::Local(office) = api {
+            // This process may have run a call, or tested a server.
+            crate::upstream::hang_up().await;
+            office.ledger.close().await;
+        }
         outcome
     }
 }
 
-pub(super) async fn open(places: &Places) -> Result<Operator, Exit> {
-    Ok(Operator::open(&places.state_folder()?).await?)
+/// Where the operations are done: on the state folder, or at a hub.
+pub(super) enum Api<'a> {
+    Local(Arc<Office>),
+    Hub {
+        address: &'a str,
+        token: &'a str,
+        places: &'a Places,
+    },
+}
+
+impl<'a> Api<'a> {
+    pub async fn open(places: &'a Places) -> Result<Self, Exit> {
+        if let Some(hub) = &places.hub {
+            let token = places.token.as_deref();
+            let token = token.ok_or_else(|| {
+                Exit::usage("--hub needs an API token, in POSTERN_TOKEN or --token")
+            })?;
+            return Ok(Self::Hub {
+                address: hub.as_written(),
+                token,
+                places,
+            });
+        }
+        let file = places
+            .policy_file()
+            .ok()
+            .filter(|file| places.config.is_some() || file.exists());
+        let home = file.map_or(Home::Nowhere, Home::File);
+        Ok(Self::Local(
+            Office::open(&places.state_folder()?, home).await?,
+        ))
+    }
+
+    pub fn client(&self) -> Client {
+        self.acting(&Reviewer { reviewer: None })
+    }
+
+    /// At a hub the token says who acts, whatever name is given.
+    pub fn acting(&self, reviewer: &Reviewer) -> Client {
+        match self {
+            Self::Local(office) => Client::local(Operations {
+                office: office.clone(),
+                who: Principal::local(reviewer.name()),
+            }),
+            Self::Hub {
+                address,
+                token,
+                places,
+            } => Client::hub(address, token, places.hub_ca.clone()),
+        }
+    }
+
+    /// For what can be done only beside the state folder.
+    pub fn local(&self) -> Result<&Office, Exit> {
+        match self {
+            Self::Local(office) => Ok(office),
+            Self::Hub { .. } => Err(Exit::usage(
+                "this command works on a state folder, not with --hub",
+            )),
+        }
+    }
 }
 
 /// Who is deciding. Whoever can write the state folder is trusted to say.
@@ -89,22 +160,6 @@ impl Reviewer {
         let name = names.into_iter().flatten().find(|name| !name.is_empty());
         name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
     }
-}
-
-/// The policy that `--config` names, and those that are being served from this state folder.
-async fn policies(ledger: &Operator, places: &Places) -> Result<Vec<Policy>, Exit> {
-    let origins = ledger.origins().await?;
-    let served = origins.iter().map(String::as_str);
-    let mut sources: Vec<_> = served.filter_map(Source::from_origin).collect();
-    if let Ok(file) = places.policy_file()
-        && (places.config.is_some() || file.exists())
-        && !sources.contains(&Source::File(file.clone()))
-    {
-        sources.push(Source::File(file));
-    }
-    let state = places.state_folder()?;
-    let load = |source| Policy::load(source, &state).map_err(Exit::usage);
-    sources.iter().map(load).collect()
 }
 
 /// The largest unit of a span of time, such as `5m`.

@@ -59,6 +59,11 @@ impl Principal {
         })
     }
 
+    /// Whether there is any call that they may decide.
+    pub fn approves(&self) -> bool {
+        (self.roles.iter()).any(|remit| matches!(remit.role, Role::Approver | Role::Admin))
+    }
+
     pub fn must(&self, right: Right<'_>) -> Result<()> {
         if self.may(right) {
             return Ok(());

@@ -1,6 +1,9 @@
 //! The JSON API: a route for each operation, and the OpenAPI document that describes them.
 
 mod logins;
+mod queue;
+mod servers;
+mod steer;
 mod tokens;
 
 use std::sync::Arc;
@@ -35,6 +38,9 @@ fn described() -> Routes {
         .routes(routes!(me))
         .routes(routes!(changes))
         .merge(logins::routes())
+        .merge(queue::routes())
+        .merge(steer::routes())
+        .merge(servers::routes())
         .merge(tokens::routes());
     Routes::with_openapi(Document::openapi()).nest(ROOT, all)
 }

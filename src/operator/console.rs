@@ -3,7 +3,10 @@
 
 mod access;
 mod logins;
+mod queue;
+mod servers;
 mod sign_in;
+mod steer;
 mod text;
 
 use std::sync::Arc;
@@ -39,6 +42,13 @@ pub(super) fn routes() -> Router<Arc<Office>> {
         .route("/access", get(access::page))
         .route("/logins", get(logins::page))
         .route(super::operations::logins::CALLBACK, get(logins::callback))
+        .route("/", get(queue::list))
+        .route("/proposals/{id}", get(queue::one))
+        .route("/runs", get(steer::runs))
+        .route("/environments", get(steer::environments))
+        .route("/servers", get(servers::servers))
+        .route("/permissions", get(servers::permissions))
+        .route("/changes", get(servers::changes))
         .merge(sign_in::routes())
 }
 

@@ -21,7 +21,7 @@ use super::{Error, Home, Office, Result};
 use crate::ledger::Advertisement;
 use crate::system::tls::Acceptor;
 
-const USUAL: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7412);
+pub const USUAL: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7412);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Where to listen, as a flag gives it.

@@ -1,7 +1,13 @@
 //! What a signed-in person can do. Each operation checks the role that it takes; to look takes none.
 
+pub mod decide;
 pub mod logins;
+mod outlook;
+pub mod queue;
+pub mod servers;
+pub mod steer;
 pub mod tokens;
+pub mod tools;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,8 +1,10 @@
 //! `postern blocks`.
 
-use super::{Outcome, Reviewer, age};
+use super::{Api, Outcome, Reviewer, age};
 use crate::cli::output::{self, Format};
-use crate::ledger::Operator;
+use crate::ledger::BlockRecord;
+use crate::operator::operations::steer::Done;
+use crate::operator::segment;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Blocks {
@@ -23,22 +25,23 @@ enum Action {
 }
 
 impl Blocks {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
         if let Some(Action::Clear { id, reviewer }) = self.action {
-            let id = ledger.clear_block(&id, &reviewer.name()).await?;
+            let path = format!("/blocks/{}", segment(&id));
+            let Done { id } = api.acting(&reviewer).delete(&path).await?;
             return output::line(format!("Cleared block {id}."));
         }
+        let blocks: Vec<BlockRecord> = api.client().get("/blocks").await?;
         let headings = ["id", "environment", "run", "age", "proposal", "tool"];
-        self.format
-            .list(&ledger.blocks().await?, headings, |block| {
-                [
-                    block.id.clone(),
-                    block.environment.clone(),
-                    block.run.clone(),
-                    age(block.created_at),
-                    block.proposal.clone(),
-                    format!("{}/{}", block.server, block.tool),
-                ]
-            })
+        self.format.list(&blocks, headings, |block| {
+            [
+                block.id.clone(),
+                block.environment.clone(),
+                block.run.clone(),
+                age(block.created_at),
+                block.proposal.clone(),
+                format!("{}/{}", block.server, block.tool),
+            ]
+        })
     }
 }

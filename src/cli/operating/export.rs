@@ -5,9 +5,11 @@ mod patch;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use super::{Exit, Outcome, Reviewer, preview};
+use super::{Api, Exit, Outcome, Reviewer};
 use crate::cli::output;
-use crate::ledger::{Operator, Proposal, Status};
+use crate::ledger::{Preview, Status};
+use crate::operator::operations::queue::Shown;
+use crate::operator::segment;
 use crate::policy::Axis;
 use crate::policy::inspect::Arguments;
 use crate::wire::Json;
@@ -27,18 +29,26 @@ pub(in crate::cli) struct Export {
 }
 
 impl Export {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
-        let (proposal, preview) = preview::settled(ledger, &self.id).await?;
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
+        let client = api.acting(&self.reviewer);
+        let proposal: Shown = client
+            .get(&format!("/proposals/{}", segment(&self.id)))
+            .await?;
         let change = match sql(&proposal) {
             Some(script) => script,
-            None => match preview.and_then(|preview| patch::shown(&preview, &self.root)) {
-                Some(patch) => patch?,
-                None => patch::of(&proposal.call.arguments, &self.root)?,
-            },
+            None => {
+                let path = format!("/proposals/{}/preview", proposal.id);
+                let preview: Option<Preview> = client.get(&path).await?;
+                match preview.and_then(|preview| patch::shown(&preview, &self.root)) {
+                    Some(patch) => patch?,
+                    None => patch::of(&proposal.arguments, &self.root)?,
+                }
+            }
         };
         // Closed first, so that nobody can also run it. If writing fails it can be exported again.
-        if proposal.state.status != Status::Exported {
-            ledger.export(&proposal.id, &self.reviewer.name()).await?;
+        if proposal.status != Status::Exported {
+            let path = format!("/proposals/{}/export", proposal.id);
+            client.post::<Shown>(&path, &()).await?;
         }
         match &self.output {
             Some(file) => std::fs::write(file, change).map_err(|cause| {
@@ -59,8 +69,8 @@ impl Export {
 }
 
 /// The call's SQL as a script, if it has any.
-fn sql(proposal: &Proposal) -> Option<String> {
-    let changes_schema = proposal.call.terms.axes.contains(&Axis::DatabaseSchema);
+fn sql(proposal: &Shown) -> Option<String> {
+    let changes_schema = proposal.axes.contains(&Axis::DatabaseSchema);
     let usual = Arguments::usual(if changes_schema {
         "sql"
     } else {
@@ -68,7 +78,7 @@ fn sql(proposal: &Proposal) -> Option<String> {
     });
     let names = usual.sql.iter().map(String::as_str);
     let mut names = names.chain(["sql_statements", "sqlStatements"]);
-    script(&names.find_map(|name| proposal.call.arguments.get(name))?)
+    script(&names.find_map(|name| proposal.arguments.get(name))?)
 }
 
 fn script(statements: &Json) -> Option<String> {

@@ -1,11 +1,12 @@
 //! `postern grant`.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
 
-use super::{Outcome, Places, Reviewer, or_dash, roughly, step};
+use super::{Api, Outcome, Reviewer, or_dash, roughly};
 use crate::cli::output::{self, Format};
-use crate::ledger::{NewGrant, Operator, Time};
-use crate::policy::{BadCondition, Condition, ToolPattern};
+use crate::ledger::{GrantRecord, Time};
+use crate::operator::operations::steer::{Done, GrantOrder};
+use crate::operator::segment;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("covered").args(["tools", "step"]).multiple(true).requires("run"))]
@@ -16,20 +17,25 @@ pub(in crate::cli) struct Grant {
     #[arg(requires = "covered")]
     run: Option<String>,
     /// The tools that it covers [default with --step: all]
-    #[arg(long, alias = "tool", value_name = "SERVER/TOOL", value_delimiter = ',', value_parser = ToolPattern::parse)]
-    tools: Vec<ToolPattern>,
+    #[arg(
+        long,
+        alias = "tool",
+        value_name = "SERVER/TOOL",
+        value_delimiter = ','
+    )]
+    tools: Vec<String>,
     /// Only while the run is at this step
     #[arg(long)]
     step: Option<String>,
     /// Only calls for which this condition holds
-    #[arg(long, value_name = "CEL", value_parser = condition, requires = "run")]
+    #[arg(long, value_name = "CEL", requires = "run")]
     when: Option<String>,
     /// How long it lasts
-    #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
-    lasts: Duration,
+    #[arg(long = "for", value_name = "DURATION", default_value = "30m")]
+    lasts: String,
     /// How many calls it covers
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
-    count: u32,
+    #[arg(long, default_value = "50")]
+    count: NonZeroU32,
     #[command(flatten)]
     reviewer: Reviewer,
     #[command(flatten)]
@@ -49,40 +55,30 @@ enum Action {
 }
 
 impl Grant {
-    pub async fn run(mut self, ledger: &Operator, places: &Places) -> Outcome {
+    pub async fn run(mut self, api: &Api<'_>) -> Outcome {
         match (self.action.take(), self.run.take()) {
             (Some(Action::Revoke { id, reviewer }), _) => {
-                let id = ledger.revoke(&id, &reviewer.name()).await?;
+                let path = format!("/grants/{}", segment(&id));
+                let Done { id } = api.acting(&reviewer).delete(&path).await?;
                 output::line(format!("Revoked grant {id}."))
             }
-            (Some(Action::List(format)), _) => list(ledger, format).await,
-            (None, None) => list(ledger, self.format).await,
-            (None, Some(run)) => self.make(run, ledger, places).await,
+            (Some(Action::List(format)), _) => list(api, format).await,
+            (None, None) => list(api, self.format).await,
+            (None, Some(run)) => self.make(run, api).await,
         }
     }
 
-    async fn make(self, run: String, ledger: &Operator, places: &Places) -> Outcome {
-        if let Some(step) = &self.step {
-            step::must_exist(ledger, places, &run, step).await?;
-        }
-        let tools = match self.tools.is_empty() {
-            true => vec!["*/*".to_owned()],
-            false => self.tools.iter().map(ToString::to_string).collect(),
-        };
-        let Self {
-            step, when, count, ..
-        } = self;
-        let covers = NewGrant {
+    async fn make(self, run: String, api: &Api<'_>) -> Outcome {
+        let count = self.count;
+        let order = GrantOrder {
             run,
-            origin: None,
-            step,
-            tools,
-            when,
-            count,
+            tools: self.tools,
+            step: self.step,
+            when: self.when,
+            lasts: Some(self.lasts),
+            count: Some(count),
         };
-        let grant = ledger
-            .grant(covers, self.lasts, &self.reviewer.name())
-            .await?;
+        let grant: GrantRecord = api.acting(&self.reviewer).post("/grants", &order).await?;
         if self.format.json {
             return output::json(&serde_json::to_string(&grant)?);
         }
@@ -96,11 +92,12 @@ impl Grant {
     }
 }
 
-async fn list(ledger: &Operator, format: Format) -> Outcome {
+async fn list(api: &Api<'_>, format: Format) -> Outcome {
     let headings = [
         "id", "run", "step", "tools", "used", "left", "reviewer", "when",
     ];
-    format.list(&ledger.grants().await?, headings, |grant| {
+    let grants: Vec<GrantRecord> = api.client().get("/grants").await?;
+    format.list(&grants, headings, |grant| {
         [
             grant.id.clone(),
             grant.covers.run.clone(),
@@ -112,8 +109,4 @@ async fn list(ledger: &Operator, format: Format) -> Outcome {
             or_dash(&grant.covers.when),
         ]
     })
-}
-
-fn condition(text: &str) -> Result<String, BadCondition> {
-    Condition::compile(text).map(|_| text.to_owned())
 }

@@ -1,152 +1,125 @@
-//! `postern proposals`, and a proposal as JSON.
+//! `postern proposals`.
 
-use serde::Serialize;
+use std::collections::HashMap;
 
-use super::outlook::Outlook;
-use super::{Exit, Outcome, Places, age, excerpt};
+use super::{Api, Exit, Outcome, age, excerpt};
 use crate::cli::output::{self, Format};
-use crate::ledger::{Answer, Operator, Proposal, Status, Time};
-use crate::policy::{Axis, Risk};
-use crate::wire::Json;
-
-/// Arguments may be large, so few proposals are in memory at once.
-const PAGE: u32 = 32;
+use crate::ledger::Status;
+use crate::operator::operations::queue::{QueuePage, Shown};
+use crate::operator::{Client, Stamp, segment};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Proposals {
     /// Only those with this status
     #[arg(long, ignore_case = true)]
     status: Option<Status>,
+    /// Only those with this text in their id, caller, run, tool or arguments
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Follow the queue: a line for each open proposal, and another whenever one changes
+    #[arg(long, conflicts_with = "status")]
+    watch: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Proposals {
-    pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
-        let mut outlook = Outlook::new(ledger, places)?;
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
+        let client = &api.client();
+        if self.watch {
+            return self.follow(client).await;
+        }
         let headings = ["id", "status", "age", "run", "tool", "arguments", "note"];
         let mut listing = self.format.listing(headings);
-        let mut last = None;
-        while !output::reader_left() {
-            let mut page = ledger.proposals(self.status, last.as_ref(), PAGE).await?;
-            for proposal in &page {
-                let shown = Shown::of(proposal, &mut outlook).await?;
-                listing.push(|| serde_json::to_string(&shown), || shown.row())?;
-            }
-            last = page.pop();
-            if last.is_none() {
-                break;
-            }
-        }
+        let push = |shown: Shown| listing.push(|| serde_json::to_string(&shown), || row(&shown));
+        self.each(client, self.status.map_or("", Status::as_str), push)
+            .await?;
         listing.finish()
     }
+
+    async fn each(
+        &self,
+        client: &Client,
+        status: &str,
+        mut visit: impl FnMut(Shown) -> Outcome,
+    ) -> Outcome {
+        let search = segment(self.search.as_deref().unwrap_or_default());
+        let mut next = Some(String::new());
+        while let Some(after) = next.filter(|_| !output::reader_left()) {
+            let path =
+                format!("/proposals?status={status}&search={search}&after={after}&limit=200");
+            let page: QueuePage = client.get(&path).await?;
+            page.proposals.into_iter().try_for_each(&mut visit)?;
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    async fn follow(&self, client: &Client) -> Outcome {
+        let (mut known, mut told) = (Stamp::default(), HashMap::new());
+        while !output::reader_left() {
+            known = client
+                .get(&format!("/changes?stamp={}", segment(&known.stamp)))
+                .await?;
+            let mut before = std::mem::take(&mut told);
+            self.each(client, "pending,executing", |shown| {
+                let standing = (shown.status, notes(&shown));
+                if before.remove(&shown.id).as_ref() != Some(&standing) {
+                    self.tell(&shown)?;
+                }
+                told.insert(shown.id, standing);
+                Ok::<_, Exit>(())
+            })
+            .await?;
+            for id in before.into_keys() {
+                self.tell(&client.get(&format!("/proposals/{id}")).await?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tell(&self, shown: &Shown) -> Outcome {
+        match self.format.json {
+            true => output::json(&serde_json::to_string(shown)?.replace(['\n', '\r'], " ")),
+            false => output::line(row(shown).join("  ").trim_end()),
+        }
+    }
 }
 
-/// What a reviewer is shown. Where the server was is left out: its settings may hold secrets.
-#[derive(Serialize)]
-pub(super) struct Shown<'a> {
-    id: &'a str,
-    status: Status,
-    server: &'a str,
-    tool: &'a str,
-    arguments: &'a Json,
-    params: &'a Json,
-    caller: &'a str,
-    person: &'a Option<String>,
-    run: &'a str,
-    profile: &'a Option<String>,
-    step: &'a Option<String>,
-    risk: Risk,
-    axes: &'a [Axis],
-    reason: &'a str,
-    rule: &'a Option<String>,
-    digest: &'a str,
-    created_at: Time,
-    expires_at: Option<Time>,
-    agent_waiting: bool,
-    obstacle: Option<String>,
-    approvals: &'a [String],
-    approvals_needed: u32,
-    approved_until: Option<Time>,
-    failure: &'a Option<String>,
-    outcome_unknown: bool,
-    summary: &'a Option<String>,
-    is_error: bool,
-    closed_at: Option<Time>,
-    closed_by: &'a Option<String>,
-    closed_because: &'a Option<String>,
-    #[serde(flatten)]
-    answer: &'a Option<Answer<Json>>,
+fn row(shown: &Shown) -> [String; 7] {
+    [
+        shown.id.clone(),
+        shown.status.to_string(),
+        age(shown.created_at),
+        shown.run.clone(),
+        format!("{}/{}", shown.server, shown.tool),
+        excerpt(shown.arguments.as_text()),
+        notes(shown).join("; "),
+    ]
 }
 
-impl<'a> Shown<'a> {
-    pub async fn of(proposal: &'a Proposal, outlook: &mut Outlook<'_>) -> Result<Self, Exit> {
-        let (state, terms) = (&proposal.state, &proposal.call.terms);
-        Ok(Self {
-            id: &proposal.id,
-            status: state.status,
-            server: &proposal.server,
-            tool: &proposal.tool,
-            arguments: &proposal.call.arguments,
-            params: &proposal.call.params,
-            caller: &terms.caller.name,
-            person: &terms.caller.person,
-            run: &proposal.run,
-            profile: &terms.profile,
-            step: &terms.step,
-            risk: terms.risk,
-            axes: &terms.axes,
-            reason: &terms.reason,
-            rule: &terms.rule,
-            digest: &proposal.digest,
-            created_at: proposal.created_at,
-            expires_at: state.expires_at,
-            agent_waiting: state.status.is_open() && outlook.ledger.is_awaited(proposal).await?,
-            obstacle: outlook.obstacle(proposal).await?,
-            approvals: &state.approvals,
-            approvals_needed: terms.approvals_needed,
-            approved_until: state.approved_until,
-            failure: &state.failure,
-            outcome_unknown: state.outcome_unknown,
-            summary: &state.summary,
-            is_error: state.is_error,
-            closed_at: state.closed_at,
-            closed_by: &state.closed_by,
-            closed_because: &state.closed_because,
-            answer: &proposal.answer,
-        })
-    }
-
-    fn row(&self) -> [String; 7] {
-        [
-            self.id.to_owned(),
-            self.status.to_string(),
-            age(self.created_at),
-            self.run.to_owned(),
-            format!("{}/{}", self.server, self.tool),
-            excerpt(self.arguments.as_text()),
-            self.notes().join("; "),
-        ]
-    }
-
-    /// What a reviewer should know before deciding, the gravest first.
-    pub fn notes(&self) -> Vec<String> {
-        let pending = self.status == Status::Pending;
-        let (given, needed) = (self.approvals.len(), self.approvals_needed);
-        let notes = [
-            self.outcome_unknown
-                .then(|| "OUTCOME UNKNOWN: it may have run".into()),
-            self.obstacle
-                .as_ref()
-                .map(|why| format!("CANNOT RUN: {why}")),
-            self.failure.clone().filter(|_| pending),
-            self.is_error
-                .then(|| "the server answered with an error".into()),
-            self.approved_until.map(|_| "approved, about to run".into()),
-            (pending && needed > 1).then(|| format!("{given} of {needed} approvals")),
-            self.closed_because.clone(),
-            self.agent_waiting.then(|| "the agent is waiting".into()),
-        ];
-        notes.into_iter().flatten().collect()
-    }
+/// What a reviewer should know before deciding, the gravest first.
+pub(super) fn notes(shown: &Shown) -> Vec<String> {
+    let pending = shown.status == Status::Pending;
+    let (given, needed) = (shown.approvals.len(), shown.approvals_needed);
+    let notes = [
+        shown
+            .outcome_unknown
+            .then(|| "OUTCOME UNKNOWN: it may have run".into()),
+        shown
+            .obstacle
+            .as_ref()
+            .map(|why| format!("CANNOT RUN: {why}")),
+        shown.failure.clone().filter(|_| pending),
+        shown
+            .is_error
+            .then(|| "the server answered with an error".into()),
+        shown
+            .approved_until
+            .map(|_| "approved, about to run".into()),
+        (pending && needed > 1).then(|| format!("{given} of {needed} approvals")),
+        shown.closed_because.clone(),
+        shown.agent_waiting.then(|| "the agent is waiting".into()),
+    ];
+    notes.into_iter().flatten().collect()
 }

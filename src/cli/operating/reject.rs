@@ -1,8 +1,10 @@
 //! `postern reject`.
 
-use super::{Outcome, Reviewer};
+use super::{Api, Outcome, Reviewer};
 use crate::cli::output;
-use crate::ledger::Operator;
+use crate::operator::operations::decide::Rejection;
+use crate::operator::operations::queue::Shown;
+use crate::operator::segment;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Reject {
@@ -16,9 +18,12 @@ pub(in crate::cli) struct Reject {
 }
 
 impl Reject {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
-        let (reviewer, reason) = (self.reviewer.name(), self.reason.as_deref());
-        let rejected = ledger.reject(&self.id, &reviewer, reason).await?;
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
+        let path = format!("/proposals/{}/reject", segment(&self.id));
+        let rejection = Rejection {
+            reason: self.reason,
+        };
+        let rejected: Shown = api.acting(&self.reviewer).post(&path, &rejection).await?;
         output::line(format!(
             "Rejected {}: {}/{}",
             rejected.id, rejected.server, rejected.tool

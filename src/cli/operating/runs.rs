@@ -1,9 +1,10 @@
 //! `postern runs`.
 
-use super::{Outcome, Reviewer, age, or_dash};
+use super::{Api, Outcome, Reviewer, age, or_dash};
 use crate::cli::output::{self, Format};
-use crate::ledger::Operator;
-use crate::policy::Caller;
+use crate::ledger::RunRecord;
+use crate::operator::operations::steer::{Done, RunOrder};
+use crate::operator::segment;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Runs {
@@ -38,27 +39,30 @@ enum Action {
 }
 
 impl Runs {
-    pub async fn run(self, ledger: &Operator) -> Outcome {
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
         match self.action {
             Some(Action::Start {
                 name,
                 caller,
                 profile,
             }) => {
-                let caller = Caller {
-                    name: caller,
+                let order = RunOrder {
+                    name,
+                    caller: Some(caller),
                     profile,
-                    run: Some(name),
-                    ..Caller::default()
                 };
-                output::line(ledger.start_run(&caller).await?)
+                let Done { id } = api.client().post("/runs", &order).await?;
+                output::line(id)
             }
             Some(Action::End { run, reviewer }) => {
-                ledger.end_run(&run, &reviewer.name()).await?;
+                let path = format!("/runs/{}/end", segment(&run));
+                api.acting(&reviewer).post::<Done>(&path, &()).await?;
                 output::line(format!("Ended run {run}."))
             }
             None => self.format.list(
-                &ledger.runs(self.all).await?,
+                &api.client()
+                    .get::<Vec<RunRecord>>(&format!("/runs?all={}", self.all))
+                    .await?,
                 [
                     "id", "status", "caller", "profile", "step", "pending", "idle", "labels",
                 ],

@@ -1,12 +1,12 @@
 //! `postern show`.
 
-use super::outlook::Outlook;
-use super::proposals::Shown;
-use super::{Outcome, Places, age, preview};
+use super::proposals::notes;
+use super::{Api, Outcome, age};
 use crate::cli::output::{self, Format};
-use crate::ledger::{Answer, Operator, Proposal};
-use crate::policy::Source;
-use crate::wire::{Json, Object};
+use crate::ledger::Section;
+use crate::operator::operations::queue::Shown;
+use crate::operator::segment;
+use crate::wire::Json;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Show {
@@ -17,66 +17,71 @@ pub(in crate::cli) struct Show {
 }
 
 impl Show {
-    pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
-        let (proposal, preview) = preview::settled(ledger, &self.id).await?;
-        let shown = Shown::of(&proposal, &mut Outlook::new(ledger, places)?).await?;
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
+        let path = format!("/proposals/{}", segment(&self.id));
+        let proposal: Shown = api.client().get(&path).await?;
         if self.format.json {
-            let shown = Object::of(Json::of(&shown)).unwrap_or_default();
-            let sections = preview.map(|preview| preview.sections());
-            return output::json(shown.with("preview", &Json::of(&sections)).json().as_text());
+            return output::json(&serde_json::to_string(&proposal)?);
         }
-        let notes = shown.notes().into_iter().map(|note| ("Note", Some(note)));
+        let notes = notes(&proposal)
+            .into_iter()
+            .map(|note| ("Note", Some(note)));
         for (label, value) in facts(&proposal).into_iter().chain(notes) {
             if let Some(value) = value.filter(|value| !value.is_empty()) {
                 output::line(format!("{label:<12}{value}"))?;
             }
         }
-        preview.iter().try_for_each(preview::print)?;
-        section("Arguments", &proposal.call.arguments)?;
-        if proposal.call.params.members().next().is_some() {
-            section("Other params", &proposal.call.params)?;
+        proposal.sections().iter().try_for_each(preview)?;
+        section("Arguments", &proposal.arguments)?;
+        if proposal.params.members().next().is_some() {
+            section("Other params", &proposal.params)?;
         }
-        match &proposal.answer {
-            Some(Answer::Result(result)) => section("Result", result),
-            Some(Answer::Error(error)) => section("Error", error),
-            None => Ok(()),
-        }
+        let answers = [("Result", &proposal.result), ("Error", &proposal.error)];
+        answers.iter().try_for_each(|(title, answer)| {
+            answer.iter().try_for_each(|answer| section(title, answer))
+        })
     }
 }
 
-fn facts(proposal: &Proposal) -> Vec<(&'static str, Option<String>)> {
-    let (state, terms) = (&proposal.state, &proposal.call.terms);
-    let source = Source::from_origin(&proposal.origin);
-    let axes: Vec<_> = terms.axes.iter().map(|axis| axis.as_str()).collect();
+fn facts(proposal: &Shown) -> Vec<(&'static str, Option<String>)> {
+    let axes: Vec<_> = proposal.axes.iter().map(|axis| axis.as_str()).collect();
     let created = proposal.created_at;
-    let expiry = state.expires_at.filter(|_| state.status.is_open());
+    let expiry = proposal.expires_at.filter(|_| proposal.status.is_open());
     vec![
         ("Proposal", Some(proposal.id.clone())),
-        ("Status", Some(state.status.to_string())),
+        ("Status", Some(proposal.status.to_string())),
         (
             "Tool",
             Some(format!("{}/{}", proposal.server, proposal.tool)),
         ),
-        ("Risk", Some(terms.risk.to_string())),
+        ("Risk", Some(proposal.risk.to_string())),
         ("Changes", Some(axes.join(", "))),
-        ("Held as", Some(terms.reason.clone())),
-        ("Rule", terms.rule.clone()),
-        ("Caller", Some(terms.caller.name.clone())),
-        ("For", terms.caller.person.clone()),
+        ("Held as", Some(proposal.reason.clone())),
+        ("Rule", proposal.rule.clone()),
+        ("Caller", Some(proposal.caller.clone())),
+        ("For", proposal.person.clone()),
         ("Run", Some(proposal.run.clone())),
-        ("Profile", terms.profile.clone()),
-        ("Step", terms.step.clone()),
-        ("Policy", source.map(|source| source.to_string())),
+        ("Profile", proposal.profile.clone()),
+        ("Step", proposal.step.clone()),
+        ("Policy", proposal.policy.clone()),
         ("Created", Some(format!("{created} ({} ago)", age(created)))),
         ("Expires", expiry.map(|time| time.to_string())),
         ("Digest", Some(proposal.digest.clone())),
-        ("Approved by", Some(state.approvals.join(", "))),
-        ("Closed", state.closed_at.map(|time| time.to_string())),
-        ("Closed by", state.closed_by.clone()),
-        ("Summary", state.summary.clone()),
+        ("Approved by", Some(proposal.approvals.join(", "))),
+        ("Closed", proposal.closed_at.map(|time| time.to_string())),
+        ("Closed by", proposal.closed_by.clone()),
+        ("Summary", proposal.summary.clone()),
     ]
 }
 
 fn section(title: &str, json: &Json) -> Outcome {
     output::text(format!("\n{title}\n{}", json.pretty()))
+}
+
+/// Each line has a bar before it, so that none can pass for one of Postern's own.
+fn preview(section: &Section) -> Outcome {
+    output::line("")?;
+    output::line(&section.title)?;
+    let lines = section.text.split_terminator('\n');
+    output::text(lines.map(|line| format!("│ {line}\n")).collect::<String>())
 }

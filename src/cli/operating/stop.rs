@@ -1,9 +1,10 @@
 //! `postern stop`.
 
-use super::{Exit, Outcome, Places, Reviewer, age, or_dash, policies};
+use super::{Api, Exit, Outcome, Reviewer, age, or_dash};
 use crate::cli::output::{self, Format};
-use crate::ledger::{Operator, StopRecord};
-use crate::policy::{Policy, did_you_mean};
+use crate::ledger::StopRecord;
+use crate::operator::operations::steer::{StopOrder, Stopped, scope};
+use crate::operator::{Client, segment};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Stop {
@@ -41,31 +42,23 @@ enum Action {
 }
 
 impl Stop {
-    pub async fn run(self, ledger: &Operator, places: &Places) -> Outcome {
+    pub async fn run(self, api: &Api<'_>) -> Outcome {
         match self.action {
-            Some(Action::List(format)) => list(ledger, format).await,
-            Some(Action::Lift { id, reviewer }) => lift(ledger, id, &reviewer.name()).await,
-            None => self.order(ledger, places).await,
+            Some(Action::List(format)) => list(api, format).await,
+            Some(Action::Lift { id, reviewer }) => lift(&api.acting(&reviewer), id).await,
+            None => self.order(api).await,
         }
     }
 
-    async fn order(self, ledger: &Operator, places: &Places) -> Outcome {
-        let [run, server, reason] = [&self.run, &self.server, &self.reason].map(Option::as_deref);
-        let stop = ledger
-            .stop(run, server, reason, &self.reviewer.name())
-            .await?;
-        // Only a warning: a stop must work even while the policy does not load.
-        if let Some(server) = server
-            && let Ok(policies) = policies(ledger, places).await
-            && policies
-                .iter()
-                .all(|policy| policy.server(server).is_none())
-        {
-            let known = policies.iter().flat_map(Policy::servers);
-            let hint = did_you_mean(server, known.map(|known| &*known.name));
-            output::remark(format!(
-                "warning: no policy in use has a server `{server}`{hint}"
-            ));
+    async fn order(self, api: &Api<'_>) -> Outcome {
+        let order = StopOrder {
+            run: self.run,
+            server: self.server,
+            reason: self.reason,
+        };
+        let Stopped { stop, warning } = api.acting(&self.reviewer).post("/stops", &order).await?;
+        if let Some(warning) = warning {
+            output::remark(format!("warning: {warning}"));
         }
         if self.format.json {
             return output::json(&serde_json::to_string(&stop)?);
@@ -78,9 +71,10 @@ impl Stop {
     }
 }
 
-async fn list(ledger: &Operator, format: Format) -> Outcome {
+async fn list(api: &Api<'_>, format: Format) -> Outcome {
     let headings = ["id", "halts", "age", "reviewer", "reason"];
-    format.list(&ledger.stops().await?, headings, |stop| {
+    let stops: Vec<StopRecord> = api.client().get("/stops").await?;
+    format.list(&stops, headings, |stop| {
         [
             stop.id.clone(),
             scope(stop),
@@ -91,8 +85,9 @@ async fn list(ledger: &Operator, format: Format) -> Outcome {
     })
 }
 
-async fn lift(ledger: &Operator, id: Option<String>, reviewer: &str) -> Outcome {
-    let id = match (id, &ledger.stops().await?[..]) {
+async fn lift(client: &Client, id: Option<String>) -> Outcome {
+    let stops: Vec<StopRecord> = client.get("/stops").await?;
+    let id = match (id, &stops[..]) {
         (Some(id), _) => id,
         (None, [only]) => only.id.clone(),
         (None, []) => return Err(Exit::Failed("no stop is in force".into())),
@@ -102,15 +97,6 @@ async fn lift(ledger: &Operator, id: Option<String>, reviewer: &str) -> Outcome 
             ));
         }
     };
-    let lifted = ledger.lift_stop(&id, reviewer).await?;
+    let lifted = client.delete(&format!("/stops/{}", segment(&id))).await?;
     output::line(format!("Lifted the stop on {}.", scope(&lifted)))
-}
-
-fn scope(stop: &StopRecord) -> String {
-    match (&stop.run, &stop.server) {
-        (None, None) => "everything".to_owned(),
-        (Some(run), None) => format!("run {run}"),
-        (None, Some(server)) => format!("server {server}"),
-        (Some(run), Some(server)) => format!("server {server} for run {run}"),
-    }
 }

@@ -1,5 +1,7 @@
 //! Signing in, by a one-time link or through an OpenID Connect provider.
 
+mod oidc;
+
 use std::sync::Arc;
 
 use askama::Template;
@@ -16,7 +18,10 @@ use crate::operator::operations::tokens::{SESSION, session_of};
 use crate::operator::{Error, Office, Result};
 
 pub(super) fn routes() -> Router<Arc<Office>> {
-    Router::new().route("/sign-in/link", get(by_link))
+    Router::new()
+        .route("/sign-in/link", get(by_link))
+        .route("/sign-in/oidc", get(oidc::begin))
+        .route("/sign-in/callback", get(oidc::finish))
 }
 
 #[derive(Template)]

@@ -275,4 +275,6 @@ if (key) {
   all("[data-live]").forEach(remember);
   decorate();
   void follow();
+  // Calls do not move the stamp, so a page that shows them asks by the clock.
+  setInterval(() => !document.hidden && all("[data-poll]").length > 0 && refresh().catch(() => undefined), 2000);
 }

@@ -1,42 +1,38 @@
 //! What today's policy would make of a proposal, judged without reaching its server.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Exit, Places};
 use crate::gate;
-use crate::ledger::{Operator, Pins, Proposal, Status};
-use crate::policy::{Call, Listing, Policy, Purpose, Run, Scope, Source};
+use crate::ledger::{Pins, Proposal, Status};
+use crate::operator::{Office, Result};
+use crate::policy::{Call, Listing, Policy, Purpose, Run, Scope};
+
+type Origin = (Arc<Policy>, Vec<Pins>);
 
 /// Reads each origin's policy and pins once, for a whole queue.
 pub(super) struct Outlook<'a> {
-    pub ledger: &'a Operator,
-    state: PathBuf,
-    origins: HashMap<String, Result<(Policy, Vec<Pins>), String>>,
+    pub office: &'a Office,
+    origins: HashMap<String, Result<Origin>>,
 }
 
 impl<'a> Outlook<'a> {
-    pub fn new(ledger: &'a Operator, places: &Places) -> Result<Self, Exit> {
-        let (state, origins) = (places.state_folder()?, HashMap::new());
-        Ok(Self {
-            ledger,
-            state,
-            origins,
-        })
+    pub fn new(office: &'a Office) -> Self {
+        let origins = HashMap::new();
+        Self { office, origins }
     }
 
     /// Why a pending proposal would be refused if it were approved now.
-    pub async fn obstacle(&mut self, proposal: &Proposal) -> Result<Option<String>, Exit> {
-        let (ledger, origin) = (self.ledger, &proposal.origin);
+    pub async fn obstacle(&mut self, proposal: &Proposal) -> Result<Option<String>> {
+        let (ledger, origin) = (&self.office.ledger, &proposal.origin);
         if proposal.state.status != Status::Pending {
             return Ok(None);
         }
         if !self.origins.contains_key(origin) {
             let pins = ledger.pins(origin).await?;
-            let policy = policy_of(proposal, &self.state);
-            self.origins
-                .insert(origin.clone(), policy.map(|policy| (policy, pins)));
+            let policy = self.office.policy(origin).map(|policy| (policy, pins));
+            self.origins.insert(origin.clone(), policy);
         }
         Ok(match &self.origins[origin] {
             Ok((policy, pins)) => {
@@ -46,17 +42,12 @@ impl<'a> Outlook<'a> {
             // A running proxy keeps its last good policy.
             Err(_) if ledger.has_executor(proposal).await? => None,
             Err(cause) => {
+                let cause = cause.to_string();
                 let cause = cause.lines().next().unwrap_or_default();
                 Some(format!("its policy does not load: {cause}"))
             }
         })
     }
-}
-
-/// The policy or command line that a proposal came from, as it is today.
-pub(super) fn policy_of(proposal: &Proposal, state: &Path) -> Result<Policy, String> {
-    let source = Source::from_origin(&proposal.origin).ok_or("its origin cannot be read")?;
-    Policy::load(&source, state).map_err(|error| error.to_string())
 }
 
 /// The tool that the proposed one runs by name, if it is such a runner.
