@@ -142,3 +142,32 @@ fn a_server_is_added_and_signed_in_to_in_one_step() {
         .call("read", json!({}))
         .text();
 }
+
+#[test]
+fn an_admin_signs_in_from_the_console_and_nobody_else_can() {
+    let (sandbox, _provider) = set_up(3600);
+    let mut console =
+        Process::spawn(&mut sandbox.postern(&["console", "--console", "127.0.0.1:0"]));
+    let link = format!("http://{}", console.wait_for("http://"));
+    assert_contains(&browse(&sandbox, &[&link, "Sign in"]), "Sign out");
+    sandbox
+        .stdio(&["--server", "s"], LEGACY)
+        .call("read", json!({}))
+        .text();
+
+    let origin = url::Url::parse(&link)
+        .unwrap()
+        .origin()
+        .ascii_serialization();
+    for (role, status) in [("approver", 403), ("admin", 200)] {
+        let token = sandbox.cli(&["token", "create", "--role", role]).success();
+        let request = Request::post(
+            &format!("{origin}/api/v1/logins/end"),
+            r#"{"server":"s","credential":"me"}"#,
+        )
+        .header("Content-Type", "application/json")
+        .header("Authorization", &format!("Bearer {}", token.trim()));
+        assert_eq!(request.send().status, status);
+    }
+    asks_for_a_sign_in(&mut sandbox.stdio(&["--server", "s"], LEGACY));
+}
