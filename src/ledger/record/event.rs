@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::policy::{Mode, Risk};
 use crate::redact::{self, Redacted};
@@ -11,7 +11,18 @@ use crate::telemetry;
 use crate::wire::{Json, Object};
 
 /// What an event tells of.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    utoipa::ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum Kind {
@@ -42,15 +53,15 @@ pub enum Kind {
     Block,
     /// A stop that was ordered or lifted
     Stop,
-    /// A credential that was fetched, stored or removed
+    /// A server's credential that was issued, used or given up
     Credential,
-    /// A short-lived use of a credential that began or ended
+    /// An agent's lease of a credential that began or ended
     Lease,
     /// A plain HTTP or Git request, allowed or not
     Egress,
-    /// An operator who signed in, or failed to
+    /// An operator who signed in or out
     SignIn,
-    /// An operator's token, link or session that was made or revoked
+    /// An operator's API token or link that was made or revoked
     Token,
     /// An agent that was launched
     Launch,

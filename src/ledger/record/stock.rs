@@ -1,5 +1,6 @@
 //! The metrics that only the ledger can count.
 
+use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use crate::ledger::store::{Folder, blocking};
@@ -36,7 +37,11 @@ fn disk(folder: &Folder) -> io::Result<(u64, u64)> {
     let journals = fs::read_dir(folder.journals())?.flatten();
     let database = ["db", "db-wal"].map(|ending| folder.database().with_extension(ending));
     let files = journals.map(|entry| entry.path()).chain(database);
-    let used = files.flat_map(fs::metadata).map(|file| file.len()).sum();
+    // By blocks, since pruning leaves a file its length.
+    let used = files
+        .flat_map(fs::metadata)
+        .map(|file| file.blocks() * 512)
+        .sum();
     let disk = rustix::fs::statvfs(folder.journals())?;
     Ok((used, disk.f_bavail.saturating_mul(disk.f_frsize)))
 }

@@ -14,7 +14,7 @@ use crate::policy::Mode;
 const HOUR: i64 = 3600 * 1_000_000;
 
 /// The calls of one hour, by how they were decided.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
 pub struct Hour {
     pub start: Time,
     pub allowed: i64,

@@ -1,6 +1,7 @@
 //! Checks every chain from its first event to its last.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::checkpoint::Position;
 use super::query::Batches;
@@ -11,10 +12,13 @@ use crate::ledger::store::Store;
 use crate::ledger::{Error, Operator, Result};
 
 /// What is known of a record from outside it.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Trust {
     /// The keys that may have signed. With none, the checkpoint's own is trusted.
+    #[schema(value_type = Vec<String>)]
     pub keys: Vec<PublicKey>,
+    #[schema(value_type = Option<Object>)]
     pub checkpoint: Option<Checkpoint>,
 }
 
@@ -31,7 +35,7 @@ impl Trust {
 }
 
 /// What an intact record holds.
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Verified {
     /// The `seq` of the last event.
     pub events: i64,

@@ -1,0 +1,137 @@
+//! `postern audit verify`, and the commands that make what it checks against.
+
+use std::path::{Path, PathBuf};
+
+use super::progress_bar;
+use crate::cli::operating::Api;
+use crate::cli::output::{self, Format};
+use crate::cli::{Exit, Outcome, Places};
+use crate::ledger::{Archive, Archived, Checkpoint, PublicKey, Trust, Verified};
+use crate::system::file;
+
+const LARGEST_CHECKPOINT: usize = 64 << 20;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Action {
+    /// Check that no event was changed, removed or moved
+    Verify(Verify),
+    /// Print a signed checkpoint, to be kept somewhere else
+    Checkpoint,
+    /// Print the public key that checkpoints and archives are checked with
+    Key,
+    /// Copy the record to one signed file, which can be checked on another machine
+    Archive {
+        /// A new file
+        file: PathBuf,
+    },
+    /// Apply the policy's retention now: archive the old events, then prune them
+    Prune,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Verify {
+    /// Also check that the record still holds all that this checkpoint signed
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Accept only signatures by this public key; repeat it for several
+    #[arg(long, value_name = "KEY")]
+    key: Vec<PublicKey>,
+    /// Check these archives instead of the state folder
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "key")]
+    archive: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Action {
+    pub async fn run(self, places: &Places) -> Outcome {
+        match self {
+            Self::Verify(verify) => verify.run(places).await,
+            Self::Checkpoint => output::json(&serde_json::to_string(&checkpoint(places).await?)?),
+            Self::Key => output::line(checkpoint(places).await?.key),
+            Self::Archive { file } => {
+                let api = Api::open(places).await?;
+                let done = api
+                    .local()?
+                    .archive(&file, &progress_bar("Archiving"))
+                    .await?;
+                report(&done, "copied")
+            }
+            Self::Prune => {
+                let api = Api::open(places).await?;
+                let done = api.local()?.prune(&progress_bar("Archiving")).await?;
+                match done {
+                    Some(done) => report(&done, "moved"),
+                    None => output::line("No event is old enough to be pruned."),
+                }
+            }
+        }
+    }
+}
+
+async fn checkpoint(places: &Places) -> Result<Checkpoint, Exit> {
+    Ok(Api::open(places)
+        .await?
+        .client()
+        .get("/record/checkpoint")
+        .await?)
+}
+
+fn report(Archived { file, first, last }: &Archived, verb: &str) -> Outcome {
+    let file = file.display();
+    output::line(format!("Events {first} to {last} were {verb} to {file}."))
+}
+
+impl Verify {
+    async fn run(self, places: &Places) -> Outcome {
+        let checkpoint = self.checkpoint.as_deref().map(read).transpose()?;
+        let trust = Trust {
+            keys: self.key,
+            checkpoint,
+        };
+        let bar = progress_bar("Verifying");
+        let verified: Verified = if self.archive.is_empty() {
+            match Api::open(places).await? {
+                Api::Local(office) => office.ledger.verify_against(&trust, &bar).await?,
+                hub => hub.client().post("/record/verify", &trust).await?,
+            }
+        } else {
+            Archive::verify(&self.archive, &trust, &bar)?
+        };
+        drop(bar);
+        if self.format.json {
+            return output::json(&serde_json::to_string(&verified)?);
+        }
+        let Verified {
+            events,
+            chains,
+            archived,
+        } = verified;
+        let mut verdict = format!("The record is intact. Events: {events}; chains: {chains}.");
+        if archived > 0 {
+            verdict +=
+                &format!(" Events 1 to {archived} are archived elsewhere, and were not read.");
+        }
+        match trust.checkpoint {
+            Some(signed) if signed.events() < archived => {
+                verdict += " The checkpoint is of archived events: check the archives against it.";
+            }
+            Some(signed) => {
+                verdict += &format!(" It agrees with the checkpoint of {}.", signed.time)
+            }
+            None => {}
+        }
+        output::line(verdict)
+    }
+}
+
+/// Takes a checkpoint as it is printed, or the line of the log that holds one.
+fn read(path: &Path) -> Result<Checkpoint, Exit> {
+    let name = path.display();
+    let text = file::read_small(path, LARGEST_CHECKPOINT);
+    let text = text.map_err(|cause| Exit::usage(format!("cannot read {name}: {cause}")))?;
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+    let checkpoint = serde_json::from_slice::<serde_json::Value>(text)
+        .and_then(|json| serde_json::from_value(json.get("checkpoint").unwrap_or(&json).clone()));
+    checkpoint.map_err(|cause| Exit::usage(format!("{name} is not a checkpoint: {cause}")))
+}
