@@ -3,6 +3,7 @@
 mod authoring;
 mod connecting;
 mod deploying;
+mod evidence;
 mod exec;
 mod login;
 mod operating;
@@ -43,6 +44,8 @@ enum Command {
     Exec(exec::Args),
     #[command(flatten)]
     Operating(operating::Command),
+    #[command(flatten)]
+    Evidence(evidence::Command),
     #[command(flatten)]
     Authoring(authoring::Command),
     #[command(flatten)]
@@ -109,6 +112,7 @@ fn dispatch(
             Command::Login(args) => login::run(args, &places).await,
             Command::Exec(args) => exec::run(args, &places).await,
             Command::Operating(command) => command.run(&places).await,
+            Command::Evidence(command) => command.run(&places).await,
             Command::Authoring(command) => command.run(&places).await,
             Command::Connecting(command) => command.run(&places).await,
             Command::Deploying(command) => command.run(&places).await,

@@ -28,6 +28,7 @@ use jwt::Issuers;
 
 pub use certificate::Unusable;
 pub use flags::{Flags, Pod};
+pub use name::static_token;
 pub use refusal::Refusal;
 pub use sign_in::METADATA_PATH;
 

@@ -9,8 +9,10 @@ mod api;
 mod client;
 mod console;
 mod error;
+pub mod evidence;
 mod guard;
 mod listener;
+mod metrics;
 mod office;
 pub mod operations;
 
@@ -30,5 +32,7 @@ type Result<T> = std::result::Result<T, Error>;
 
 /// Every route of the operator listener. The guard stands before all of them.
 pub fn routes() -> Router<Arc<Office>> {
-    api::routes().merge(console::routes())
+    api::routes()
+        .merge(console::routes())
+        .route("/metrics", axum::routing::get(metrics::scrape))
 }

@@ -53,7 +53,7 @@ pub async fn measure(scenario: &Scenario, peers: &[Peer], options: &Options) -> 
     })
 }
 
-async fn run(proxy: Proxy, scenario: &Scenario, options: &Options) -> Result<f64> {
+pub async fn run(proxy: Proxy, scenario: &Scenario, options: &Options) -> Result<f64> {
     let measured = async {
         confirm_feature(&proxy, scenario).await?;
         let mut load = Load::connect(&proxy, scenario).await?;

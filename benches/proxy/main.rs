@@ -9,6 +9,7 @@ mod options;
 mod payload;
 mod probe;
 mod proxy;
+mod record;
 mod report;
 mod scenario;
 mod usage;
@@ -62,6 +63,9 @@ async fn measure(options: &Options) -> Result {
     for probe in probe::ALL.iter().filter(|it| options.wants(it.name)) {
         let figure = probe.measure(options).await;
         note(probe.name, figure.map(|value| table.figure(probe, value)));
+    }
+    if options.wants(record::ROW) {
+        note(record::ROW, record::measure(options).await);
     }
     match failed.is_empty() {
         true => Ok(()),

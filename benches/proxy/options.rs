@@ -68,5 +68,6 @@ impl Options {
 
 fn names() -> Vec<&'static str> {
     let costs = scenario::all().into_iter().map(|row| row.name);
-    costs.chain(probe::ALL.iter().map(|it| it.name)).collect()
+    let probes = probe::ALL.iter().map(|it| it.name);
+    costs.chain(probes).chain([crate::record::ROW]).collect()
 }

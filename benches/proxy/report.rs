@@ -86,12 +86,17 @@ impl Table {
     }
 
     pub fn figure(&mut self, probe: &Probe, value: f64) {
+        self.value(probe.name, probe.title, value, probe.unit, Some(probe.goal));
+    }
+
+    pub fn value(&mut self, row: &str, title: &str, value: f64, unit: &str, goal: Option<f64>) {
         self.row([
-            probe.name.into(),
-            probe.title.into(),
-            format!("{value:.1} {}", probe.unit),
-            format!("{} {}", probe.goal, probe.unit),
-            verdict(value <= probe.goal, "goal", "no").into(),
+            row.into(),
+            title.into(),
+            format!("{value:.1} {unit}"),
+            goal.map_or(String::new(), |goal| format!("{goal} {unit}")),
+            goal.map_or("", |goal| verdict(value <= goal, "goal", "no"))
+                .into(),
         ]);
     }
 

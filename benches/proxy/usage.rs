@@ -14,7 +14,7 @@ const QUIET: Duration = Duration::from_millis(1200);
 
 /// User and system time of all threads, past and present.
 pub fn cpu(proxy: &Proxy) -> Result<Duration> {
-    let stat = read(proxy, "stat")?;
+    let stat = read(proxy.pid(), "stat")?;
     // The command's name, which may hold spaces, ends at the last parenthesis.
     let (_, fields) = stat.rsplit_once(')').ok_or("no name in /proc/PID/stat")?;
     let mut ticks = 0;
@@ -43,14 +43,18 @@ pub async fn settled_cpu(proxy: &Proxy, options: &Options) -> Result<Duration> {
 
 /// A line of `/proc/PID/status`, such as `VmRSS`, in MiB.
 pub fn memory(proxy: &Proxy, field: &str) -> Result<f64> {
-    let status = read(proxy, "status")?;
+    memory_of(proxy.pid(), field)
+}
+
+pub fn memory_of(pid: u32, field: &str) -> Result<f64> {
+    let status = read(pid, "status")?;
     let line = status.lines().find(|line| line.starts_with(field));
     let kibibytes = line.and_then(|line| line.split_whitespace().nth(1));
     Ok(kibibytes.ok_or("the process has exited")?.parse::<f64>()? / 1024.0)
 }
 
-fn read(proxy: &Proxy, file: &str) -> Result<String> {
-    let path = format!("/proc/{}/{file}", proxy.pid());
+fn read(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
     let text = std::fs::read_to_string(&path);
     Ok(text.map_err(|cause| format!("cannot read {path} (Linux is needed): {cause}"))?)
 }

@@ -1,7 +1,6 @@
 //! Commands that work on the ledger: the queue, runs and the record.
 
 mod approve;
-mod audit;
 mod blocks;
 mod console;
 mod environments;
@@ -46,8 +45,6 @@ pub(super) enum Command {
     Environments(environments::Environments),
     /// Halt one run, one server or everything; list or lift stops
     Stop(stop::Stop),
-    /// List the record, or verify it
-    Audit(audit::Audit),
     /// Open the console by a one-time link, and serve it if nothing else does
     Console(console::Console),
     /// Make, list or revoke operators' API tokens
@@ -70,7 +67,6 @@ impl Command {
             Self::Blocks(command) => command.run(api).await,
             Self::Environments(command) => command.run(api).await,
             Self::Stop(command) => command.run(api).await,
-            Self::Audit(command) => command.run(&api.local()?.ledger).await,
             Self::Console(command) => command.run(api).await,
             Self::Token(command) => command.run(api).await,
         };
@@ -173,7 +169,7 @@ fn age(time: Time) -> String {
 }
 
 /// A cell's worth of `text`, which says so if there is more.
-fn excerpt(text: &str) -> String {
+pub(super) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(60) {
         None => text.to_owned(),
         Some(_) => {

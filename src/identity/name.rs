@@ -11,7 +11,7 @@ fn part(text: &(impl AsRef<[u8]> + ?Sized)) -> impl Display {
     percent_encode(text.as_ref(), SEPARATORS)
 }
 
-pub(super) fn static_token(name: &str) -> String {
+pub fn static_token(name: &str) -> String {
     format!("token:{}", part(name))
 }
 

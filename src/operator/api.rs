@@ -1,5 +1,6 @@
 //! The JSON API: a route for each operation, and the OpenAPI document that describes them.
 
+mod evidence;
 mod logins;
 mod queue;
 mod servers;
@@ -41,6 +42,7 @@ fn described() -> Routes {
         .merge(queue::routes())
         .merge(steer::routes())
         .merge(servers::routes())
+        .merge(evidence::routes())
         .merge(tokens::routes());
     Routes::with_openapi(Document::openapi()).nest(ROOT, all)
 }

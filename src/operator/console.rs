@@ -2,6 +2,7 @@
 //! `<form data-api="…">` to the API as JSON.
 
 mod access;
+mod evidence;
 mod logins;
 mod queue;
 mod servers;
@@ -27,12 +28,15 @@ pub(crate) use text::Inert;
 /// Each entry's label and address, and the beginnings of the other addresses that belong to it.
 const NAVIGATION: &[(&str, &str, &[&str])] = &[
     ("Queue", "/", &["/proposals"]),
+    ("Overview", "/overview", &[]),
     ("Runs", "/runs", &[]),
     ("Environments", "/environments", &[]),
     ("Servers", "/servers", &[]),
     ("Permissions", "/permissions", &[]),
     ("Changed tools", "/changes", &[]),
     ("Sign-ins", "/logins", &[]),
+    ("Record", "/record", &[]),
+    ("Attestation", "/attest", &[]),
     ("Access", "/access", &[]),
 ];
 
@@ -49,6 +53,7 @@ pub(super) fn routes() -> Router<Arc<Office>> {
         .route("/servers", get(servers::servers))
         .route("/permissions", get(servers::permissions))
         .route("/changes", get(servers::changes))
+        .merge(evidence::routes())
         .merge(sign_in::routes())
 }
 
@@ -100,6 +105,7 @@ impl Frame {
 async fn asset(Path(name): Path<String>) -> Result<Response> {
     let (kind, text) = match name.as_str() {
         "console.css" => ("text/css", include_str!("console/assets/console.css")),
+        "evidence.css" => ("text/css", include_str!("console/assets/evidence.css")),
         "console.js" => ("text/javascript", include_str!("console/assets/console.js")),
         "icon.svg" => ("image/svg+xml", include_str!("console/assets/icon.svg")),
         _ => return Err(Error::NotFound("there is no such file".into())),

@@ -61,7 +61,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub(super) fn proposes_by_default(axis: Axis) -> bool {
+    pub fn proposes_by_default(axis: Axis) -> bool {
         axis != Axis::Code
     }
 }

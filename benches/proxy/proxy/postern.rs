@@ -1,5 +1,6 @@
 //! Postern as it ships: default logging, an allowlist, redaction and the durable record.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -15,6 +16,15 @@ use crate::{Result, mock};
 const POLICY: &str = "policy.yaml";
 
 pub async fn start(scenario: &Scenario, options: &Options) -> Result<Proxy> {
+    start_on(scenario, None, options).await
+}
+
+/// With `state` in place of a new state folder.
+pub async fn start_on(
+    scenario: &Scenario,
+    state: Option<&Path>,
+    options: &Options,
+) -> Result<Proxy> {
     let site = Site::new(scenario).await?;
     let mut policy = json!({
         "version": 1,
@@ -22,6 +32,7 @@ pub async fn start(scenario: &Scenario, options: &Options) -> Result<Proxy> {
         "credentials": {"token": {"env": "BENCH_TOKEN"}},
     });
     let mut command = base_command(&site, options)?;
+    command.envs(state.map(|state| ("POSTERN_STATE", state)));
     let mut caller_token = None;
     match scenario.feature {
         Feature::None | Feature::Reload => {}

@@ -141,7 +141,10 @@ fn note(change: &mut Change<'_>, token: &TokenRecord, outcome: &str, reviewer: &
         "expires_at": token.expires_at,
     });
     change.note(&Event {
-        kind: Kind::Token,
+        kind: match token.kind {
+            TokenKind::Session => Kind::SignIn,
+            TokenKind::Api | TokenKind::Link => Kind::Token,
+        },
         reviewer: Some(reviewer),
         outcome: Some(outcome),
         detail: Some(&detail),

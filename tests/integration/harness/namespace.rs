@@ -4,7 +4,8 @@ use std::process::{Command, Stdio};
 
 const INSIDE: &str = "TEST_IS_IN_NAMESPACE";
 
-/// Runs `body`, which must be the whole of a test, where loopback is the only network.
+/// Runs `body`, which must be the whole of a test, where loopback is the only network and
+/// what it mounts is its own.
 ///
 /// A process with threads cannot enter a user namespace, so the test is started again in one.
 pub fn with_loopback_only(body: impl FnOnce()) {
@@ -12,7 +13,7 @@ pub fn with_loopback_only(body: impl FnOnce()) {
         return body();
     }
     let output = Command::new("unshare")
-        .args(["--map-root-user", "--net", "sh", "-c"])
+        .args(["--map-root-user", "--net", "--mount", "sh", "-c"])
         .arg(r#"PATH=$PATH:/usr/sbin ip link set lo up && exec "$0" "$@""#)
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap()])
