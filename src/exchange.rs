@@ -118,10 +118,6 @@ impl Backchannel {
         &self.0.wishes
     }
 
-    pub fn same_line(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
     /// Sends a notification that the agent wants. One that has stopped reading misses some.
     pub async fn notify(&self, method: &str, params: Object) {
         let params = match (method, &self.0.wishes.progress_token) {

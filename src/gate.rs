@@ -181,7 +181,7 @@ impl Gate {
             )
         });
         self.changed.send_replace(());
-        self.menus.forget_unused();
+        self.menus.clear();
     }
 
     fn note_policy(&self, outcome: &str, cause: Option<String>) {

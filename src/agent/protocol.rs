@@ -117,7 +117,12 @@ impl Edge {
                 context.session.as_ref()?.answer_question(&id, reply);
                 return None;
             }
-            Err(malformed) => (malformed.id.clone(), None, malformed.error()),
+            Err(malformed) => {
+                if let (Some(question), Some(session)) = (&malformed.answers, &context.session) {
+                    session.answer_question(question, Err(malformed.error()));
+                }
+                (malformed.id.clone(), None, malformed.error())
+            }
         };
         let code = error::code(&error);
         let error = self.gate.refuse(&context.caller, method, error);

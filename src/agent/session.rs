@@ -113,6 +113,17 @@ impl Session {
         }
     }
 
+    /// Ends its streams and its requests. A task is its caller's, and goes on.
+    fn end(&self) {
+        self.ended.cancel();
+        let state = self.state.lock();
+        let calls = state
+            .calls
+            .values()
+            .filter(|(_, back)| !back.wishes().tasks);
+        calls.for_each(|(_, back)| back.part(Parting::HungUp));
+    }
+
     /// Resolves once no request is open and the last answers have had time to reach the outbox.
     pub async fn settled(&self) {
         let mut quiet = false;
@@ -167,9 +178,7 @@ impl Sessions {
                 .filter_map(|(id, open)| Some((open.idle_for()?, id)))
                 .max();
             let id = idlest.ok_or(TooManySessions(sessions.len()))?.1.clone();
-            sessions
-                .remove(&id)
-                .inspect(|session| session.ended.cancel());
+            sessions.remove(&id).inspect(|session| session.end());
         }
         let id = exchange::token();
         sessions.insert(id.clone(), session.clone());
@@ -190,16 +199,13 @@ impl Sessions {
     }
 
     pub fn remove(&self, id: &str) {
-        self.0
-            .lock()
-            .remove(id)
-            .inspect(|session| session.ended.cancel());
+        self.0.lock().remove(id).inspect(|session| session.end());
     }
 
     pub fn remove_expired(&self, limits: &Limits) {
         let mut sessions = self.0.lock();
         sessions
             .extract_if(|_, session| session.has_expired(limits))
-            .for_each(|(_, session)| session.ended.cancel());
+            .for_each(|(_, session)| session.end());
     }
 }

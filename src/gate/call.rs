@@ -30,6 +30,14 @@ pub(super) struct Call<'a> {
     route: &'a Route,
 }
 
+/// A request that may be sent, with the open link to send it on.
+pub(super) struct Cleared<'a> {
+    pub section: &'a Section,
+    pub ready: Ready,
+    pub permit: Permit,
+    pub risk: Risk,
+}
+
 impl Gate {
     /// Decide, hold or send, redact, record, answer.
     pub async fn call_tool(
@@ -151,20 +159,14 @@ impl Gate {
                 .await
                 .map(Some);
         }
-        if visit.back.wishes().tasks && visit.version.era() == Era::Legacy {
-            Box::pin(visit.back.defer(None, String::new())).await;
-        }
-        self.send(
-            visit,
-            &run,
-            call.section,
+
+        let cleared = Cleared {
+            section: call.section,
             ready,
             permit,
-            decision.risk,
-            note,
-        )
-        .await
-        .map(Some)
+            risk: decision.risk,
+        };
+        self.send(visit, &run, cleared, note).await.map(Some)
     }
 
     /// The denials that stand beside the policy's decision: what a call carries, and how often it comes.
@@ -202,20 +204,19 @@ impl Gate {
     }
 
     /// Labels the run, records the intent of anything but a read, and sends.
-    #[expect(
-        clippy::too_many_arguments,
-        reason = "each is one of the things that a sending needs"
-    )]
     pub(super) async fn send(
         &self,
         visit: &Visit,
         run: &Run,
-        section: &Section,
-        ready: Ready,
-        permit: Permit,
-        risk: Risk,
+        cleared: Cleared<'_>,
         note: &mut Note<'_>,
     ) -> Reply {
+        let Cleared {
+            section,
+            ready,
+            permit,
+            risk,
+        } = cleared;
         note.credential = ready.credentials();
         self.ledger
             .label(run, &section.settings.labels)
@@ -225,6 +226,10 @@ impl Gate {
             Box::pin(self.record_intent(note))
                 .await
                 .map_err(results::no_record)?;
+        }
+        // An older client that asks for a task must have one, however quick the call.
+        if visit.back.wishes().tasks && visit.version.era() == Era::Legacy {
+            Box::pin(visit.back.defer(None, String::new())).await;
         }
         tokio::select! {
             biased;

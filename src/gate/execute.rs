@@ -19,6 +19,9 @@ use crate::wire::{Builder, Era, Json, Object, Reply};
 /// A claim is renewed well within this, so it lapses only if its process hangs.
 const LEASE: Duration = Duration::from_secs(60);
 
+/// How long a client has to answer what a server asks in the course of an approved call.
+const ANSWER_TIME: Duration = Duration::from_secs(10 * 60);
+
 /// Why an approved call was not sent.
 enum Unsent {
     Refused(String),
@@ -192,7 +195,7 @@ impl Gate {
                 proposal: Some(&proposal.id),
                 arguments: &frozen.arguments,
             };
-            let opened = link.ready_for(terms.risk, &errand).await?;
+            let mut opened = link.ready_for(terms.risk, &errand).await?;
             if proposal
                 .link
                 .as_deref()
@@ -201,6 +204,9 @@ impl Gate {
                 return Err(Unsent::Refused(
                     "the session with the server that the call belonged to has ended".into(),
                 ));
+            }
+            if proposal.link.is_some() {
+                opened.forbid_renewal();
             }
             if let Some(now) = self.moved(proposal, &held).await? {
                 return Err(Unsent::Moved(now));
@@ -244,6 +250,7 @@ impl Gate {
                 tokio::select! {
                     responses = attendee.visit.back.ask(requests.into_inner()) => drop(reply.send(responses)),
                     () = reply.closed() => {}
+                    () = sleep(ANSWER_TIME) => {}
                 }
             }
             Event::Deferred(_) | Event::Done(_) => {}

@@ -30,6 +30,18 @@ struct Patience<'a> {
     advice: Option<&'a str>,
 }
 
+impl Patience<'_> {
+    /// A task's result is seen only once its client fetches it.
+    async fn read(&self, waiter: &mut Waiter) -> Result<Proposal, Object> {
+        let read = if self.limit.is_some() {
+            waiter.read().await
+        } else {
+            waiter.look().await
+        };
+        read.map_err(results::no_record)
+    }
+}
+
 impl Gate {
     /// Freezes the call as a proposal, and waits for it.
     pub(super) async fn hold(
@@ -205,6 +217,13 @@ impl Gate {
         Ok(true)
     }
 
+    /// Notes that a task's client has fetched its result, so that the same call again is a new one.
+    pub async fn collected(&self, caller: &Caller, id: &str) {
+        if let Ok(Some(mut waiter)) = self.own_waiter(caller, id).await {
+            let _ = waiter.read().await;
+        }
+    }
+
     /// Pods of one service account share a name, so the rest of the identity must match as well.
     async fn own_waiter(&self, caller: &Caller, id: &str) -> Result<Option<Waiter>, Object> {
         let proposal = self
@@ -243,7 +262,7 @@ impl Gate {
         let attendance = self.desks.attend(waiter.id(), visit);
         let deadline = Instant::now() + patience.limit.unwrap_or_default();
         let mut ticks = interval(PROGRESS_EVERY);
-        let mut proposal = waiter.read().await.map_err(results::no_record)?;
+        let mut proposal = patience.read(&mut waiter).await?;
         let mut told = String::new();
         let link = self.link_to(&proposal.id);
 
@@ -266,7 +285,7 @@ impl Gate {
             tokio::select! {
                 biased;
                 () = back.deserted() => return self.leave(visit, waiter, &patience, note).await,
-                () = waiter.changed() => proposal = waiter.read().await.map_err(results::no_record)?,
+                () = waiter.changed() => proposal = patience.read(&mut waiter).await?,
                 () = sleep_until(deadline), if patience.limit.is_some() => break,
                 () = self.draining.cancelled(), if pending => break,
                 _ = ticks.tick(), if pending && back.wishes().progress_token.is_some() => {
@@ -315,7 +334,7 @@ impl Gate {
             ));
         }
         Err(error::new(
-            error::CANCELLED,
+            error::REFUSED,
             format_args!("The waiting has ended. Proposal {id} stands, and may still run"),
         ))
     }

@@ -150,7 +150,7 @@ impl Gate {
         match self.listable(visit, params).await {
             Ok(menu) => {
                 if let Some(seat) = &visit.seat {
-                    seat.known.lock()[0] = Some(menu.mark());
+                    seat.learn(List::Tools, menu.mark());
                 }
                 Ok(menu.list(visit.version).clone())
             }
@@ -175,8 +175,8 @@ impl Gate {
                     .iter()
                     .map(|section| section.upstream.server.catalog()),
             );
-            let failed = tokio::select! {
-                attempts = attempts => attempts.iter().all(Result::is_err),
+            let tried = tokio::select! {
+                _ = attempts => true,
                 () = menu.staled(), if !menu.is_stale() => false,
                 () = visit.back.deserted() => return Err(results::cancelled()),
             };
@@ -188,7 +188,7 @@ impl Gate {
             if let Some((section, failure)) = down
                 .collect::<Option<Vec<_>>>()
                 .and_then(|all| all.first().copied())
-                && (failed || menu.is_stale())
+                && tried
                 && none_up(&menu)
             {
                 return Err(results::failed(&section.settings.name, failure));
@@ -200,7 +200,9 @@ impl Gate {
     /// Takes the lists as they are now for what a client knows.
     pub async fn mark_lists(&self, visit: &Visit, seat: &Seat) -> Result<(), Object> {
         let (_, menu) = self.settled(visit, OPENING_GRACE).await?;
-        *seat.known.lock() = LISTS.map(|list| Some(mark(&menu, list)));
+        for list in List::ANNOUNCED {
+            seat.learn(list, mark(&menu, list));
+        }
         Ok(())
     }
 
@@ -214,16 +216,11 @@ impl Gate {
                 };
                 let mut run_changed = run.watch();
                 let starting = menu.sections.iter().any(Section::is_starting);
-                for (index, list) in LISTS
-                    .into_iter()
-                    .enumerate()
-                    .filter(|(_, list)| lists.contains(list))
-                {
+                // A server's coming up is no news to a client that has seen no list without it.
+                let quiet = starting && seat.knows_nothing();
+                for &list in lists.iter().filter(|_| !quiet) {
                     let now = mark(&menu, list);
-                    // A server's coming up is no news to a client that has not seen the list without it.
-                    let known = seat.known.lock()[index];
-                    seat.known.lock()[index] = (known.is_some() || !starting).then_some(now);
-                    if known.is_some_and(|known| known != now) {
+                    if seat.learn(list, now).is_some_and(|known| known != now) {
                         visit
                             .back
                             .notify(
@@ -256,8 +253,6 @@ impl Gate {
         }
     }
 }
-
-pub(super) const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Resources];
 
 pub(super) fn mark(menu: &Menu, list: List) -> u64 {
     if list == List::Tools {

@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::upstreams::{Stock, Upstream};
-use super::{Endpoint, Gate, names, results};
+use super::{Endpoint, Gate, Visit, names, results};
+use crate::ledger::Run;
 use crate::policy::{self, Policy, Scope, ToolView, View};
 use crate::redact::{Redact, Redacted};
-use crate::upstream::{Failure, Hello, Outgoing};
+use crate::upstream::{Failure, Hello, Link, Outgoing};
 use crate::wire::routing::ParamHeaders;
 use crate::wire::{Builder, Era, Json, Object, Version};
 
@@ -34,6 +35,13 @@ impl Section {
     /// What it said of itself. `None` until it has been listed in this process.
     pub fn hello(&self) -> Option<&Hello> {
         Some(&self.stock.as_ref()?.catalog.as_ref()?.hello)
+    }
+
+    /// The visitor's link to it. Listing comes first, since that decides which child a run gets.
+    pub(super) async fn link(&self, visit: &Visit, run: &Run) -> Result<Arc<Link>, Failure> {
+        let server = &self.upstream.server;
+        server.catalog().await?;
+        Ok(server.link(visit.owner(&run.id().into())))
     }
 
     pub(super) fn is_starting(&self) -> bool {
@@ -102,7 +110,7 @@ pub struct Menu {
 pub(super) struct Menus(Mutex<HashMap<(Endpoint, Scope), Arc<Menu>>>);
 
 impl Menus {
-    pub fn forget_unused(&self) {
+    pub fn clear(&self) {
         self.0.lock().clear();
     }
 }
@@ -130,7 +138,7 @@ impl Gate {
 
     async fn compile(&self, key: (Endpoint, Scope), last: Option<Arc<Menu>>) -> Arc<Menu> {
         let (endpoint, scope) = &key;
-        let (mut changed, policy) = (self.changed.subscribe(), self.policy());
+        let (changed, policy) = (self.changed.subscribe(), self.policy());
         let here = |name: &str| {
             !matches!(endpoint, Endpoint::One(only) if **only != *name)
                 && policy.reaches(name, scope)
@@ -149,10 +157,7 @@ impl Gate {
         for (settings, upstream) in reached.collect::<Vec<_>>() {
             let (stock, failure) = match upstream.stock().await {
                 Ok(stock) => (stock, upstream.server.health().failure),
-                Err(failure) => {
-                    changed.mark_changed();
-                    (None, Some(failure))
-                }
+                Err(failure) => (None, Some(failure)),
             };
             // Another request may have compiled the same menu during the wait.
             let newest = self.menus.0.lock().get(&key).cloned().or(last.clone());

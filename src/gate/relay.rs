@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::call::Cleared;
 use super::menu::{Menu, Section};
 use super::note::Note;
 use super::{Gate, Seat, Visit, results};
 use crate::exchange::{self, Answer};
 use crate::ledger::{Kind, Run};
-use crate::policy::{Mode, Risk};
+use crate::policy::{self, Mode, Risk, Scope};
 use crate::telemetry::Span;
-use crate::upstream::{List, Permit};
+use crate::upstream::{Link, List, Permit, Ready};
 use crate::wire::{Json, Object, Reply, error};
 
 const MAX_SUBSCRIPTIONS: usize = 1000;
@@ -57,16 +58,19 @@ impl Gate {
         };
         let mut reply = Err(unknown(&menu, method, params));
         for (section, permit) in self.candidates(visit, &run, &menu, method, params).await {
-            self.pass(visit, &run, section, risk, note)?;
-            let ready = section
-                .upstream
-                .server
-                .link(visit.owner(&run.id().into()))
-                .ready()
-                .await;
-            let ready = ready.map_err(|failure| note.failed(&section.settings.name, &failure))?;
+            let (_, ready, permit) = self.clear(visit, &run, section, permit, risk, note).await?;
             reply = self
-                .send(visit, &run, section, ready, permit, risk, note)
+                .send(
+                    visit,
+                    &run,
+                    Cleared {
+                        section,
+                        ready,
+                        permit,
+                        risk,
+                    },
+                    note,
+                )
                 .await;
             let not_here = matches!(
                 reply.as_ref().err().and_then(error::code),
@@ -103,8 +107,9 @@ impl Gate {
                 .into_iter()
                 .next();
             let (section, permit) = owner.ok_or_else(|| unknown(&menu, METHOD, &params))?;
-            self.pass(visit, &run, section, Risk::Read, &mut note)?;
-            let link = section.upstream.server.link(visit.owner(&run.id().into()));
+            let (link, _, permit) = self
+                .clear(visit, &run, section, permit, Risk::Read, &mut note)
+                .await?;
             let subscription = link
                 .subscribe(permit)
                 .await
@@ -116,7 +121,7 @@ impl Gate {
                 section.settings.name.clone(),
             );
             let still_allowed = move |uri: &str| {
-                let scope = crate::policy::Scope::of(&caller, &run.state());
+                let scope = Scope::of(&caller, &run.state());
                 policy
                     .load()
                     .reach(&server, &scope)
@@ -138,12 +143,13 @@ impl Gate {
         let notifying = async {
             let (run, menu) = self.admit(visit, &params, &mut note).await?;
             for (section, permit) in self.candidates(visit, &run, &menu, &method, &params).await {
-                self.pass(visit, &run, section, Risk::Write, &mut note)?;
+                let (_, ready, permit) = self
+                    .clear(visit, &run, section, permit, Risk::Write, &mut note)
+                    .await?;
                 self.record_intent(&note)
                     .await
                     .map_err(results::no_record)?;
-                let link = section.upstream.server.link(visit.owner(&run.id().into()));
-                let sent = async { link.ready().await?.notify(permit).await }.await;
+                let sent = ready.notify(permit).await;
                 sent.map_err(|failure| note.failed(&section.settings.name, &failure))?;
             }
             Ok(Object::default())
@@ -161,26 +167,27 @@ impl Gate {
         self.ledger.can_record().map_err(results::no_record)?;
         let place = note.place.insert(self.enter(visit).await?).clone();
         if note.carries_secret(params.json()) {
-            note.settle(Mode::Deny, "it carries a secret that Postern manages");
-            return Err(error::new(
-                error::REFUSED,
-                "The request carries a secret that Postern manages",
+            return Err(refused(
+                note,
+                "Not run: the request carries a secret that Postern manages.",
             ));
         }
         note.settle(Mode::Deny, "no server's lists allow it");
         Ok(place)
     }
 
-    /// The floors that hold for any request: stops, a pause, and rate limits.
-    fn pass(
+    /// Opens the link for a request that passes the floors. Opening can take long, so the policy
+    /// and the run are looked at again afterwards.
+    async fn clear(
         &self,
         visit: &Visit,
         run: &Run,
         section: &Section,
+        permit: Permit,
         risk: Risk,
-        note: &mut Note,
-    ) -> Result<(), Object> {
-        let state = run.state();
+        note: &mut Note<'_>,
+    ) -> Result<(Arc<Link>, Ready, Permit), Object> {
+        let server = &section.settings.name;
         note.server = Some(section.settings.clone());
         note.set_risk(risk);
         let limited = || {
@@ -188,22 +195,34 @@ impl Gate {
                 .admit(section.view.as_ref()?, &note.subject, &visit.caller)
                 .err()
         };
-        let why = if state.stops.iter().any(|stop| {
-            stop.server
-                .as_ref()
-                .is_none_or(|server| *server == section.settings.name)
-        }) {
-            "Not run: an operator has stopped these requests.".to_owned()
-        } else if risk != Risk::Read && !state.blocks.is_empty() {
-            "Not run: this run is paused, and may only read.".to_owned()
-        } else if let Some(limited) = limited() {
-            limited.to_string()
-        } else {
-            note.settle(Mode::Allow, "on the server's lists");
-            return Ok(());
-        };
-        note.settle(Mode::Deny, &why);
-        Err(error::new(error::REFUSED, why))
+        if let Some(why) = halted(&run.state(), server, risk)
+            .map(str::to_owned)
+            .or_else(|| Some(limited()?.to_string()))
+        {
+            return Err(refused(note, &why));
+        }
+        note.settle(Mode::Allow, "on the server's lists");
+        let link = section
+            .link(visit, run)
+            .await
+            .map_err(|failure| note.failed(server, &failure))?;
+        let ready = link
+            .ready()
+            .await
+            .map_err(|failure| note.failed(server, &failure))?;
+
+        let (policy, state) = (self.policy(), run.state());
+        let today = policy.reach(server, &Scope::of(&visit.caller, &state)).ok();
+        match (
+            halted(&state, server, risk),
+            today.and_then(|(server, _)| permit.renewed(server)),
+        ) {
+            (None, Some(permit)) => Ok((link, ready, permit)),
+            (why, _) => Err(refused(
+                note,
+                why.unwrap_or("Not run: the policy no longer allows this request."),
+            )),
+        }
     }
 
     /// The servers whose lists allow a request. Of several, those that list what it names come first.
@@ -237,6 +256,24 @@ impl Gate {
         }
         candidates
     }
+}
+
+/// Why an operator's stop or a pause keeps a request from a server, if it does.
+fn halted(run: &policy::Run, server: &str, risk: Risk) -> Option<&'static str> {
+    if run
+        .stops
+        .iter()
+        .any(|stop| stop.server.as_ref().is_none_or(|stopped| stopped == server))
+    {
+        return Some("Not run: an operator has stopped these requests.");
+    }
+    (risk != Risk::Read && !run.blocks.is_empty())
+        .then_some("Not run: this run is paused, and may only read.")
+}
+
+fn refused(note: &mut Note, why: &str) -> Object {
+    note.settle(Mode::Deny, why);
+    error::new(error::REFUSED, why)
 }
 
 /// The list that holds what a request names, and that name.

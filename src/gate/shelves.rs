@@ -29,8 +29,7 @@ impl Gate {
             .filter(|section| section.serves(list))
             .collect();
         if let Some(seat) = &visit.seat {
-            seat.known.lock()[if list == List::Prompts { 1 } else { 2 }] =
-                Some(lists::mark(&menu, list));
+            seat.learn(list, lists::mark(&menu, list));
         }
         let hurried = sections.len() > 1;
         let shelves = join_all(
@@ -113,10 +112,12 @@ impl Gate {
         list: List,
         hurried: bool,
     ) -> Result<Vec<(String, Json)>, Failure> {
-        let server = &section.upstream.server;
         let reading = async {
-            server.catalog().await?;
-            server.link(visit.owner(&run.id().into())).list(list).await
+            let link = section.link(visit, run).await?;
+            // In a task, so that giving up on it does not end a child that is half started.
+            tokio::spawn(async move { link.list(list).await })
+                .await
+                .map_err(Failure::not_acted)?
         };
         let slow = || Failure::not_acted("it is slow to answer");
         let entries = match hurried {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -35,6 +37,9 @@ pub struct Upstream {
     pub server: Server,
     name: String,
     ledger: Proxy,
+    changed: watch::Sender<()>,
+    /// Whether the last attempt to store its listing failed.
+    unpinned: AtomicBool,
     stock: tokio::sync::Mutex<(Option<Arc<Stock>>, watch::Receiver<()>)>,
 }
 
@@ -51,10 +56,12 @@ impl Upstream {
             .is_some_and(|known| Arc::ptr_eq(known, &catalog));
         if !same_catalog || pins_changed.has_changed().unwrap_or(false) {
             pins_changed.mark_unchanged();
-            *stock = None;
-            *stock = Some(Arc::new(
-                self.pin(catalog).await.map_err(Failure::not_acted)?,
-            ));
+            let pinned = self.pin(catalog).await.map(Arc::new);
+            *stock = pinned.as_ref().ok().cloned();
+            if self.unpinned.swap(pinned.is_err(), Relaxed) != pinned.is_err() {
+                self.changed.send_replace(());
+            }
+            pinned.map_err(Failure::not_acted)?;
         }
         Ok(stock.clone())
     }
@@ -127,6 +134,8 @@ impl Upstreams {
                 Arc::new(Upstream {
                     server: Server::start(name, connection, hooks),
                     name: name.to_owned(),
+                    changed: self.changed.clone(),
+                    unpinned: AtomicBool::new(false),
                     ledger: self.ledger.clone(),
                     stock,
                 })
@@ -169,13 +178,16 @@ impl Upstreams {
         let (mut changed, mut pins_changed) = (self.changed.subscribe(), self.ledger.watch_pins());
         loop {
             let running: Vec<_> = self.running.lock().values().cloned().collect();
+            let mut failed = false;
             for upstream in running {
                 if let Err(failure) = upstream.stock().await {
+                    failed = true;
                     tracing::error!(server = upstream.name, "cannot pin its tools: {failure}");
                 }
             }
             tokio::select! {
                 _ = changed.changed() => {}
+                () = tokio::time::sleep(Duration::from_secs(2)), if failed => {}
                 Ok(()) = pins_changed.changed() => self.changed.send_replace(()),
             }
         }

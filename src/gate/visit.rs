@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::exchange::Backchannel;
 use crate::policy::Caller;
-use crate::upstream::{Audience, Owner};
+use crate::upstream::{Audience, List, Owner};
 use crate::wire::{Object, Version};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -41,8 +41,8 @@ impl Visit {
 /// What lasts from one request of a client to the next.
 pub struct Seat {
     pub audience: Arc<Audience>,
-    /// A mark of each list as the client last knew it: tools, prompts and resources.
-    pub(super) known: Mutex<[Option<u64>; 3]>,
+    /// A mark of each list as the client last knew it.
+    known: Mutex<[Option<u64>; List::ANNOUNCED.len()]>,
 }
 
 impl Seat {
@@ -52,5 +52,17 @@ impl Seat {
             audience: Audience::new(capabilities),
             known: Mutex::default(),
         })
+    }
+
+    /// Notes that the client now knows a list by this mark, and returns the one that it knew.
+    pub(super) fn learn(&self, list: List, mark: u64) -> Option<u64> {
+        let index = List::ANNOUNCED
+            .iter()
+            .position(|announced| announced.capability() == list.capability())?;
+        self.known.lock()[index].replace(mark)
+    }
+
+    pub(super) fn knows_nothing(&self) -> bool {
+        self.known.lock().iter().all(Option::is_none)
     }
 }

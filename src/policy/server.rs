@@ -105,11 +105,8 @@ impl Server {
     }
 
     pub fn allows_method(&self, method: &str) -> bool {
-        self.methods.iter().any(|allowed| allowed == method)
-    }
-
-    pub fn has_tools(&self) -> bool {
-        !self.tools.is_empty()
+        // Nothing is known of what such a method does, so it counts as an action.
+        self.access != Access::Read && self.methods.iter().any(|allowed| allowed == method)
     }
 
     pub fn has_resources(&self) -> bool {

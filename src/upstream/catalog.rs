@@ -26,6 +26,9 @@ pub enum List {
 }
 
 impl List {
+    /// Those that have a `list_changed`. That of resources stands for templates too.
+    pub const ANNOUNCED: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
+
     pub fn method(self) -> &'static str {
         match self {
             Self::Tools => "tools/list",

@@ -12,10 +12,10 @@ use super::channel::Call;
 use super::failure::Kind;
 use super::inbox::Outcome;
 use super::link::{Link, Session};
-use super::{Failure, Hello, Permit, features, task};
+use super::{Failure, Permit, features, task};
 use crate::exchange::{Backchannel, Feature, Logs};
 use crate::telemetry::Span;
-use crate::wire::{Era, Json, Object, Reply, error, meta};
+use crate::wire::{Era, Json, Object, error, meta};
 
 /// How many times a server may answer `input_required` to one request.
 const MAX_ROUNDS: usize = 100;
@@ -24,6 +24,7 @@ const MAX_ROUNDS: usize = 100;
 pub struct Ready {
     link: Arc<Link>,
     session: Arc<Session>,
+    may_renew: bool,
     pub(super) action: Option<Box<Action>>,
 }
 
@@ -32,6 +33,7 @@ impl Ready {
         Self {
             link,
             session,
+            may_renew: true,
             action: None,
         }
     }
@@ -41,8 +43,9 @@ impl Ready {
         self.link.settings().names().cloned()
     }
 
-    pub fn hello(&self) -> &Hello {
-        &self.session.hello
+    /// For a call that means something only in this very session.
+    pub fn forbid_renewal(&mut self) {
+        self.may_renew = false;
     }
 
     /// The name of the server-side state behind this link, and a signal of its end.
@@ -84,7 +87,7 @@ impl Ready {
             back,
             for_agent: true,
         };
-        let mut renewed = false;
+
         loop {
             let outcome = match self.session.era() {
                 Era::Legacy => self.legacy(call, request.as_task).await,
@@ -92,10 +95,10 @@ impl Ready {
             };
             match outcome {
                 // The server turned the request away unread, so this is its first real sending.
-                Err(failure) if failure.kind == Kind::SessionExpired && !renewed => {
+                Err(failure) if failure.kind == Kind::SessionExpired && self.may_renew => {
                     self.session.channel.inbox.retire(failure.to_string());
                     self.session = self.link.open().await?;
-                    renewed = true;
+                    self.may_renew = false;
                 }
                 Ok(reply) => {
                     self.link.restarts.store(0, Relaxed);
@@ -103,8 +106,13 @@ impl Ready {
                     return Ok(reply);
                 }
                 Err(failure) => {
-                    // It may have been replaced by a server of another era: greet it afresh next time.
-                    if failure.kind == Kind::Rejected {
+                    // It may have been replaced by a server of another era. With no session to lose,
+                    // greeting it afresh next time costs nothing.
+                    let http = self.session.channel.transport.as_streamable();
+                    let sessionless = http.is_some_and(|http| !http.has_session());
+                    if failure.kind == Kind::SessionExpired
+                        || failure.kind == Kind::Rejected && sessionless
+                    {
                         self.session.channel.inbox.retire(failure.to_string());
                     }
                     span.failed("no_answer");
@@ -202,10 +210,7 @@ impl Ready {
                 .object("inputRequests")
                 .filter(|requests| !requests.is_empty())
             {
-                Some(requests) => match gather(&self.link, call.back, requests).await {
-                    Ok(responses) => Some(responses),
-                    Err(error) => return Ok(Err(error)),
-                },
+                Some(requests) => Some(gather(&self.link, call.back, requests).await?),
                 None => {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                     None
@@ -247,19 +252,23 @@ fn needs_tasks(error: &Object) -> bool {
 }
 
 /// Puts a newer server's `inputRequests` to the agent's client, if the policy lets it ask them.
-pub async fn gather(link: &Link, back: &Backchannel, requests: Object) -> Result<Json, Object> {
+pub async fn gather(link: &Link, back: &Backchannel, requests: Object) -> Result<Json, Failure> {
     for (_, request) in requests.json().members() {
         let method = request.string("method").unwrap_or_default();
         if !features::may_ask(&link.site, &method) {
             let name = Feature::of_method(&method).map_or(&*method, |feature| feature.capability());
-            let why = format!(
-                "The server asked the client for {name:.100}, which Postern's policy does not allow it"
-            );
-            return Err(error::new(error::REFUSED, why));
+            return Err(Failure::unknown(format_args!(
+                "it asked the client for {name:.100}, which the policy's `client_features` does not allow"
+            )));
         }
     }
-    let reply: Reply<Json> = back.ask(requests).await;
-    let responses = reply.map_err(|error| Object::of(error).unwrap_or_default())?;
+
+    let responses = back.ask(requests).await.map_err(|error| {
+        let why = error.string("message").unwrap_or_default();
+        Failure::unknown(format_args!(
+            "it asked the client for input, and got none: {why}"
+        ))
+    })?;
     Ok(features::permitted_responses(
         link.site.connection.client_features,
         &responses,

@@ -17,7 +17,7 @@ pub(super) enum Kind {
     Unauthorised,
     /// The server no longer knows the session, so it did not act.
     SessionExpired,
-    /// A 4xx that is no answer. It suggests another era or transport, and proves nothing.
+    /// A 400, 404 or 405 that is no answer. It suggests another era or transport, and proves nothing.
     Rejected,
     Unknown,
 }
@@ -32,6 +32,10 @@ impl Failure {
 
     pub fn not_acted(cause: impl Display) -> Self {
         Self::new(Kind::NotActed, cause)
+    }
+
+    pub(super) fn expired() -> Self {
+        Self::new(Kind::SessionExpired, "its session has expired")
     }
 
     pub fn unknown(cause: impl Display) -> Self {

@@ -151,7 +151,7 @@ impl Inbox {
             Err(malformed) => Err(malformed),
         };
         outcome.inspect_err(|malformed| {
-            if let Some(id) = our_id(&malformed.id) {
+            if let Some(id) = malformed.answers.as_ref().and_then(our_id) {
                 self.settle(
                     id,
                     Err(Failure::unknown(format_args!(

@@ -63,6 +63,11 @@ impl Permit {
         })
     }
 
+    /// A [`Permit::listed`] checked against a server's lists as they are now.
+    pub fn renewed(self, server: &policy::Server) -> Option<Self> {
+        Self::listed(server, &self.0.method, self.0.params)
+    }
+
     pub(super) fn into_request(self) -> Outgoing {
         self.0
     }

@@ -280,17 +280,26 @@ impl Shared {
                 links.sweep(&self.site, idle_too);
                 links.lister.clone()
             };
-            // A server may show its tools to each session differently, so ask where it spoke up.
-            let announcer = self
-                .site
-                .announcer
-                .lock()
-                .upgrade()
-                .filter(|link| link.live().is_some());
-            let link = announcer.unwrap_or(lister.clone());
-            let read = link.catalog().await;
-            if read.is_err() && link.has_ended() {
+            let mut read = lister.catalog().await;
+            if read.is_err() && lister.has_ended() {
                 continue;
+            }
+            // A session can gain or change tools of its own. It cannot take any from the others.
+            let announcer = self.site.announcer.lock().upgrade();
+            if let (Ok(catalog), Some(link)) = (
+                &mut read,
+                announcer.filter(|link| link.live().is_some() && !Arc::ptr_eq(link, &lister)),
+            ) && let Ok(own) = link.catalog().await
+            {
+                let named = catalog
+                    .tools
+                    .drain(..)
+                    .chain(own.tools)
+                    .map(|tool| (tool.name.clone(), tool));
+                catalog.tools = named
+                    .collect::<indexmap::IndexMap<_, _>>()
+                    .into_values()
+                    .collect();
             }
             failures = if read.is_ok() { 0 } else { failures + 1 };
             self.publish(read);
@@ -301,7 +310,7 @@ impl Shared {
             } else {
                 backoff(failures.max(1))
             };
-            drop((link, lister));
+            drop(lister);
             tokio::select! {
                 () = sleep(wait) => {}
                 () = self.site.relist.notified() => {}

@@ -165,10 +165,7 @@ pub async fn follow_modern(
             .object();
         if !fresh.is_empty() {
             call.back.defer(None, String::new()).await;
-            let responses = match gather(link, call.back, fresh).await {
-                Ok(responses) => responses,
-                Err(error) => return Ok(Err(error)),
-            };
+            let responses = gather(link, call.back, fresh).await?;
             answered.extend(responses.members().map(|(key, _)| key.into_owned()));
             let update = task.params.with("inputResponses", &responses);
             let _ = session

@@ -1,6 +1,9 @@
 //! JSON-RPC messages, read in one pass and written around the bytes they carry.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use regex::bytes::Regex;
 
 use super::json::{Rigour, outline};
 use super::{Json, JsonError, Object, error};
@@ -56,8 +59,10 @@ pub enum Frame {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{cause}")]
 pub struct Malformed {
-    /// Null unless it could be read.
+    /// Null unless it is a request whose id could be read.
     pub id: Json,
+    /// The id of the request that it was meant to answer, if it looks like a response.
+    pub answers: Option<Json>,
     code: i64,
     cause: String,
 }
@@ -66,8 +71,36 @@ impl Malformed {
     pub fn new(id: Json, cause: impl Into<String>) -> Self {
         Self {
             id,
+            answers: None,
             code: error::INVALID_REQUEST,
             cause: cause.into(),
+        }
+    }
+
+    /// Finds whom the text concerns, so that the refusal reaches the call that waits for it.
+    fn concerning(self, text: Bytes) -> Self {
+        let Ok(json) = Json::parse_lenient(text.clone()) else {
+            return Self {
+                answers: id_of_damaged_response(&text),
+                ..self
+            };
+        };
+        let id = usable_id(json.get("id"));
+        if json.get("method").is_none() && json.get("result").or(json.get("error")).is_some() {
+            return Self {
+                answers: id,
+                ..self
+            };
+        }
+        let code = if id.is_some() {
+            error::INVALID_REQUEST
+        } else {
+            self.code
+        };
+        Self {
+            id: id.unwrap_or(Json::NULL),
+            code,
+            ..self
         }
     }
 
@@ -91,7 +124,7 @@ impl Frame {
         if !text.trim_ascii_start().starts_with(b"[") {
             return Message::read(bytes, rigour).map(Self::One);
         }
-        let batch = Json::parse_lenient(bytes).map_err(|cause| unreadable(Json::NULL, &cause))?;
+        let batch = Json::parse_lenient(bytes).map_err(|cause| unreadable(&cause))?;
         let elements = batch.elements().take(MAX_BATCH + 1);
         let messages: Vec<_> = elements
             .map(|element| Message::read(element.into_bytes(), rigour))
@@ -108,17 +141,28 @@ impl Frame {
 
 const MAX_BATCH: usize = 1000;
 
-fn unreadable(id: Json, cause: &JsonError) -> Malformed {
-    let code = if id.is_null() {
-        error::PARSE_ERROR
-    } else {
-        error::INVALID_REQUEST
-    };
+fn unreadable(cause: &JsonError) -> Malformed {
     Malformed {
-        id,
-        code,
-        cause: cause.to_string(),
+        code: error::PARSE_ERROR,
+        ..Malformed::new(Json::NULL, cause.to_string())
     }
+}
+
+/// The numeric id at the start or the end of a response that is not JSON, such as one with a `NaN`.
+fn id_of_damaged_response(text: &[u8]) -> Option<Json> {
+    static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let (version, id) = (r#""jsonrpc"\s*:\s*"2.0"\s*"#, r#""id"\s*:\s*(\d+)\s*"#);
+        let (start, payload) = (
+            format!(r"(?s-u)^\s*\{{\s*(?:{version},\s*)?"),
+            r#""(?:result|error)""#,
+        );
+        let shape = format!(
+            r"{start}(?:{id},\s*(?:{version},\s*)?{payload}|{payload}.*{id}(?:,\s*{version})?\}}\s*$)"
+        );
+        Regex::new(&shape).expect("a valid pattern")
+    });
+    let (_, [id]) = SHAPE.captures(text)?.extract();
+    Json::parse(id.to_vec()).ok()
 }
 
 fn usable_id(id: Option<Json>) -> Option<Json> {
@@ -127,18 +171,16 @@ fn usable_id(id: Option<Json>) -> Option<Json> {
 
 impl Message {
     fn read(bytes: Bytes, rigour: Rigour) -> Result<Self, Malformed> {
-        let outline = outline(bytes.clone(), rigour).map_err(|cause| {
-            // With its id, the refusal reaches the call that waits for it.
-            let id = Json::parse_lenient(bytes)
-                .ok()
-                .and_then(|json| usable_id(json.get("id")));
-            unreadable(id.unwrap_or(Json::NULL), &cause)
-        })?;
+        Self::check(bytes.clone(), rigour).map_err(|malformed| malformed.concerning(bytes))
+    }
+
+    fn check(bytes: Bytes, rigour: Rigour) -> Result<Self, Malformed> {
+        let outline = outline(bytes, rigour).map_err(|cause| unreadable(&cause))?;
         let root = outline
             .root()
             .ok_or_else(|| Malformed::new(Json::NULL, "a message must be a JSON object"))?;
         let id = usable_id(root.get("id"));
-        let refuse = |cause: &str| Malformed::new(id.clone().unwrap_or(Json::NULL), cause);
+        let refuse = |cause: &str| Malformed::new(Json::NULL, cause);
         let unambiguous = |object: &Object, names| match object.lookalike(names) {
             Some(key) => Err(refuse(&format!(
                 "the key {key:?} differs from one of the protocol's only by letter case"
@@ -249,6 +291,29 @@ mod tests {
             request.params.get("arguments").unwrap().as_text(),
             r#"{ "n" : 1.10 }"#
         );
+    }
+
+    #[test]
+    fn a_damaged_response_names_its_request_and_a_log_line_none() {
+        for (text, answers) in [
+            (
+                r#"{"jsonrpc": "2.0", "id": 4, "result": {"id": 9, "x": NaN}}"#,
+                Some("4"),
+            ),
+            (
+                r#"{"result":{"id":9,"x":NaN},"jsonrpc":"2.0","id":4}"#,
+                Some("4"),
+            ),
+            (r#"{"jsonrpc":"2.0","id":4,"result":null}"#, Some("4")),
+            (r#"{"level":30,"msg":"started","id":4}"#, None),
+        ] {
+            let malformed = Frame::from_server(text.into()).err().expect(text);
+            assert_eq!(
+                malformed.answers.as_ref().map(Json::as_text),
+                answers,
+                "{text}"
+            );
+        }
     }
 
     #[test]

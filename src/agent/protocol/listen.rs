@@ -7,14 +7,12 @@ use crate::gate::{Gate, Seat, Visit};
 use crate::upstream::List;
 use crate::wire::{Builder, Json, Object, Reply, error};
 
-const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Resources];
-
 pub async fn standalone(gate: &Arc<Gate>, visit: &Visit, seat: &Seat) {
     // A message goes on one stream only, and the newer one is the likelier to be alive.
     if let Some(replaced) = seat.audience.listen_on(visit.back.clone()) {
         replaced.part(Parting::HungUp);
     }
-    gate.announce(visit, seat, &LISTS).await;
+    gate.announce(visit, seat, &List::ANNOUNCED).await;
     visit.back.part(Parting::HungUp);
     visit
         .back
@@ -29,7 +27,7 @@ pub async fn subscription(gate: &Arc<Gate>, visit: &Visit, params: &Object) -> R
     let seat = Seat::new(&Object::default());
     seat.audience.set_logs(Logs::None);
     let key = |list: &List| format!("{}ListChanged", list.capability());
-    let lists: Vec<_> = LISTS
+    let lists: Vec<_> = List::ANNOUNCED
         .into_iter()
         .filter(|list| filter.is_true(&key(list)))
         .collect();

@@ -38,26 +38,34 @@ pub async fn serve(edge: &Edge, visit: &Visit, method: &str, params: &Object) ->
         .str("taskId")
         .ok_or_else(|| error::invalid_params("`taskId` must be a string"))?;
     let task = edge.tasks.find(&edge.gate, visit, &id).await?;
-    match (era, method) {
+    let ended = || task.state.borrow().answer.is_some();
+    let reply = match (era, method) {
         (Era::Legacy, "tasks/get") => Ok(summary(&task, era).object()),
         (Era::Legacy, "tasks/result") => collect(&task, visit).await,
-        (Era::Legacy, _) if task.state.borrow().answer.is_some() => {
-            Err(error::invalid_params("The task has already ended"))
-        }
-        (Era::Legacy, _) => {
-            task.cancel().await;
-            Ok(summary(&task, era).object())
-        }
+        (Era::Legacy, _) if ended() => Err(error::invalid_params("The task has already ended")),
+        (Era::Legacy, _) if edge.tasks.cancel(&task).await => Ok(summary(&task, era).object()),
+        (Era::Legacy, _) => Err(error::invalid_params(
+            "The call is under way, or another request waits for it",
+        )),
         (Era::Modern, "tasks/get") => Ok(details(&task)),
         (Era::Modern, "tasks/update") => {
             task.respond(&params.get("inputResponses").unwrap_or(Json::NULL));
             Ok(Object::default())
         }
         (Era::Modern, _) => {
-            task.cancel().await;
+            edge.tasks.cancel(&task).await;
             Ok(Object::default())
         }
+    };
+    if ended()
+        && matches!(
+            (era, method),
+            (Era::Legacy, "tasks/result") | (Era::Modern, "tasks/get")
+        )
+    {
+        edge.gate.collected(&visit.caller, &id).await;
     }
+    reply
 }
 
 /// The result that hands a task to the client.

@@ -98,15 +98,6 @@ impl Task {
                 .for_each(|(question, _)| drop(question.reply.send(Err(error.clone()))));
         });
     }
-
-    pub async fn cancel(&self) {
-        self.back.part(Parting::Cancelled);
-        let _ = self
-            .state
-            .subscribe()
-            .wait_for(|state| state.answer.is_some())
-            .await;
-    }
 }
 
 type ByCaller = HashMap<Arc<Caller>, HashMap<String, Arc<Task>>>;
@@ -163,6 +154,23 @@ impl Tasks {
         }
         let first = exchange.next().await;
         self.insert(id.to_owned(), &visit.caller, exchange, first)
+    }
+
+    /// Cancels a task. One whose proposal stands, being under way or awaited by others, goes on: it is
+    /// dropped here, to be taken up again from the ledger. Returns whether it was cancelled.
+    pub async fn cancel(&self, task: &Task) -> bool {
+        task.back.part(Parting::Cancelled);
+        let mut state = task.state.subscribe();
+        let stands = state.wait_for(|state| state.answer.is_some()).await.is_ok_and(|state| {
+            matches!(&state.answer, Some(Err(error)) if error::code(error) == Some(error::REFUSED))
+        });
+        if stands {
+            self.0
+                .lock()
+                .get_mut(&task.caller)
+                .and_then(|own| own.remove(&task.id));
+        }
+        !stands
     }
 
     pub fn of(&self, caller: &Arc<Caller>) -> Vec<Arc<Task>> {

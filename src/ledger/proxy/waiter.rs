@@ -61,9 +61,7 @@ impl Waiter {
     /// The proposal as it stands, to be told to the agent: a result that is read here counts as
     /// seen, so the next identical call is a new one. The run is then up to date with it.
     pub async fn read(&mut self) -> Result<Proposal> {
-        self.changes.mark_unchanged();
-        let store = self.proxy.store();
-        let proposal = table::load(&mut *store.read().await?, &self.id).await?;
+        let proposal = self.look().await?;
         if proposal.state.status == Status::Executed && !proposal.state.seen {
             // The agent is owed its result even if this cannot be noted.
             if let Err(error) = self.mark_seen().await {
@@ -74,6 +72,12 @@ impl Waiter {
             self.proxy.refresh().await?;
         }
         Ok(proposal)
+    }
+
+    /// As [`Waiter::read`], but a result does not count as seen: the agent has yet to fetch it.
+    pub async fn look(&mut self) -> Result<Proposal> {
+        self.changes.mark_unchanged();
+        table::load(&mut *self.proxy.store().read().await?, &self.id).await
     }
 
     /// The agent has cancelled. Withdraws the proposal if it is pending, has never been sent, and

@@ -147,8 +147,8 @@ pub async fn whole_body(response: Response<Incoming>) -> Result<Bytes, Failure> 
 pub fn failure(status: StatusCode, body: &[u8]) -> Failure {
     let kind = match status.as_u16() {
         401 | 403 => Kind::Unauthorised,
-        429 => Kind::NotActed,
-        400..500 => Kind::Rejected,
+        413..=415 | 429 | 431 => Kind::NotActed,
+        400 | 404 | 405 => Kind::Rejected,
         _ => Kind::Unknown,
     };
     Failure::new(

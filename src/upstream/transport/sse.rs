@@ -10,7 +10,7 @@ use url::Url;
 
 use super::endpoint::{self, EVENT_STREAM, Endpoint, Events, JSON};
 use crate::upstream::Failure;
-use crate::upstream::failure::Kind;
+
 use crate::upstream::inbox::Inbox;
 use crate::wire::Json;
 
@@ -58,10 +58,7 @@ impl Sse {
         let status = response.status();
         let body = endpoint::whole_body(response).await.unwrap_or_default();
         match status {
-            StatusCode::NOT_FOUND => Err(Failure::new(
-                Kind::SessionExpired,
-                "its session has expired",
-            )),
+            StatusCode::NOT_FOUND => Err(Failure::expired()),
             _ if status.is_success() => Ok(()),
             _ => Err(endpoint::failure(status, &body)),
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 
@@ -47,7 +48,17 @@ impl Stdio {
 
         let (inbox, exited) = (inbox.clone(), child.process.exited());
         tokio::spawn(async move {
-            let cause = match read(child.stdout, &inbox).await {
+            // A process that it left behind may hold its output open.
+            let exited = exited.shared();
+            let drained = exited
+                .clone()
+                .then(|_| tokio::time::sleep(Duration::from_millis(200)));
+            let read = tokio::select! {
+                biased;
+                read = read(child.stdout, &inbox) => read,
+                () = drained => Ok(()),
+            };
+            let cause = match read {
                 Err(cause) => cause,
                 Ok(()) => match tokio::time::timeout(Duration::from_secs(1), exited).await {
                     Ok(exit) => format!("its process {}", *exit),

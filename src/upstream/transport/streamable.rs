@@ -17,10 +17,10 @@ use url::Url;
 use super::Delivery;
 use super::endpoint::{self, EVENT_STREAM, Endpoint, Events, JSON};
 use crate::upstream::Failure;
-use crate::upstream::failure::Kind;
+
 use crate::upstream::inbox::Inbox;
 use crate::upstream::link::backoff;
-use crate::wire::{Frame, Message, Version, error, routing, sse};
+use crate::wire::{Frame, Message, Object, Version, error, routing, sse};
 
 const EITHER: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
@@ -57,6 +57,10 @@ impl Streamable {
         })
     }
 
+    pub fn has_session(&self) -> bool {
+        self.session.id.get().is_some()
+    }
+
     /// Notes what `initialize` agreed on.
     pub fn initialized(&self, version: Version) {
         self.session.version.get_or_init(|| version);
@@ -76,8 +80,7 @@ impl Streamable {
     pub async fn deliver(&self, delivery: Delivery) -> Result<(), Failure> {
         let session = &self.session;
         let headers = || {
-            let mut headers = session.headers(EITHER);
-            headers.insert(CONTENT_TYPE, JSON);
+            let mut headers = session.post_headers();
             headers.extend(delivery.headers.iter().cloned());
             headers
         };
@@ -99,11 +102,7 @@ impl Streamable {
                 .get_or_init(|| HeaderValue::from_bytes(id.as_bytes()).unwrap_or(id.clone()));
         }
         match delivery.id {
-            _ if !status.is_success() => session.refusal(
-                status,
-                endpoint::whole_body(response).await.unwrap_or_default(),
-                delivery.id,
-            ),
+            _ if !status.is_success() => Box::pin(session.refusal(response, delivery.id)).await,
             None => {
                 drain(response.into_body());
                 Ok(())
@@ -136,8 +135,7 @@ impl Streamable {
 impl Drop for Streamable {
     fn drop(&mut self) {
         let session = self.session.clone();
-        if session.id.get().is_some() && session.inbox.cause().is_none_or(|cause| cause != EXPIRED)
-        {
+        if self.has_session() {
             crate::upstream::server::farewell(async move {
                 let _ = session
                     .endpoint
@@ -148,7 +146,46 @@ impl Drop for Streamable {
     }
 }
 
-const EXPIRED: &str = "its session has expired";
+/// A response whose status is not 2xx.
+struct Refusal {
+    status: StatusCode,
+    body: Bytes,
+    error: Option<Object>,
+    /// Whether the error is about the request, and not about the way that it came.
+    addressed: bool,
+}
+
+impl Refusal {
+    async fn read(response: Response<Incoming>) -> Self {
+        let status = response.status();
+        let body = endpoint::whole_body(response).await.unwrap_or_default();
+        let Ok(Frame::One(Message::Response(to, Err(error)))) = Frame::from_server(body.clone())
+        else {
+            return Self {
+                status,
+                body,
+                error: None,
+                addressed: false,
+            };
+        };
+        let is_modern = matches!(
+            error::code(&error),
+            Some(error::UNSUPPORTED_VERSION..=error::HEADER_MISMATCH)
+        );
+        Self {
+            status,
+            body,
+            addressed: is_modern || to.as_i64().is_some(),
+            error: Some(error),
+        }
+    }
+
+    fn words(&self) -> &[u8] {
+        self.error
+            .as_ref()
+            .map_or(&self.body, |error| error.json().as_bytes())
+    }
+}
 
 impl Session {
     fn headers(&self, accept: HeaderValue) -> HeaderMap {
@@ -163,35 +200,61 @@ impl Session {
         headers
     }
 
-    /// Reads a status other than 2xx. From 2026-07-28 on, a 400 or a 404 can carry the answer.
-    fn refusal(&self, status: StatusCode, body: Bytes, id: Option<u64>) -> Result<(), Failure> {
-        let failure = endpoint::failure(status, &body);
-        let error = match Frame::from_server(body.clone()) {
-            Ok(Frame::One(Message::Response(to, Err(error)))) => Some((to, error)),
-            _ => None,
-        };
-        let addressed = error.as_ref().is_some_and(|(to, error)| {
-            to.as_i64().is_some()
-                || matches!(
-                    error::code(error),
-                    Some(error::UNSUPPORTED_VERSION..=error::HEADER_MISMATCH)
-                )
-        });
-        // The specification says 404; servers built on the TypeScript SDK's examples say 400.
-        let names_session =
-            || memchr::memmem::find(&body.to_ascii_lowercase(), b"session id").is_some();
-        let expired =
-            status == StatusCode::NOT_FOUND || status == StatusCode::BAD_REQUEST && names_session();
-        match (id, error) {
-            _ if expired && self.id.get().is_some() => {
-                Err(Failure::new(Kind::SessionExpired, EXPIRED))
-            }
-            (Some(id), Some((_, error))) if addressed && failure.kind == Kind::Rejected => {
+    /// Reads a status other than 2xx. A 4xx can carry the answer, and from 2026-07-28 on it often does.
+    async fn refusal(&self, response: Response<Incoming>, id: Option<u64>) -> Result<(), Failure> {
+        let refusal = Refusal::read(response).await;
+        if self.has_expired(&refusal).await {
+            return Err(Failure::expired());
+        }
+        let failure = endpoint::failure(refusal.status, &refusal.body);
+        match (id, refusal.error) {
+            (Some(id), Some(error))
+                if refusal.addressed
+                    && refusal.status.is_client_error()
+                    && failure.may_have_acted() =>
+            {
                 self.inbox.settle(id, Ok(Err(error)));
                 Ok(())
             }
             _ => Err(failure),
         }
+    }
+
+    /// Whether the request was turned away for its session, unread, so that it can be sent again.
+    async fn has_expired(&self, refusal: &Refusal) -> bool {
+        if self.id.get().is_none() || !matches!(refusal.status.as_u16(), 400 | 404) {
+            return false;
+        }
+        if refusal.status == StatusCode::NOT_FOUND && !refusal.addressed {
+            return true;
+        }
+        // Many servers say it with a 400, or under the request's id. That could as well be the
+        // answer of a call that ran, unless a ping is turned away in the very same words.
+        let ping = Bytes::from_static(br#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#);
+        let probe = async {
+            let response = self
+                .endpoint
+                .send(Method::POST, || self.post_headers(), ping)
+                .await
+                .ok()?;
+            Some(
+                Refusal::read(
+                    Some(response).filter(|response| response.status() == refusal.status)?,
+                )
+                .await,
+            )
+        };
+        timeout(5 * COURTESY, probe)
+            .await
+            .ok()
+            .flatten()
+            .is_some_and(|probed| probed.words() == refusal.words())
+    }
+
+    fn post_headers(&self) -> HeaderMap {
+        let mut headers = self.headers(EITHER);
+        headers.insert(CONTENT_TYPE, JSON);
+        headers
     }
 
     /// Reads a call's stream up to its answer. A cut stream is resumed; the call is never sent again.
@@ -262,7 +325,7 @@ impl Session {
                     position = events.decoder.resumed();
                 }
                 Ok(response) if matches!(response.status().as_u16(), 400 | 404) && ever_opened => {
-                    return self.inbox.retire(EXPIRED.to_owned());
+                    return self.inbox.retire(Failure::expired().to_string());
                 }
                 // A server need not offer this stream.
                 Ok(response) if matches!(response.status().as_u16(), 0..=400 | 404..=406) => return,
