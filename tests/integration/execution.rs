@@ -257,3 +257,40 @@ fn progress_keeps_a_long_execution_from_timing_out() {
     let id = rig.propose(json!({"steps": steps}));
     assert_contains(&rig.sandbox.cli(&["approve", &id]).success(), "done");
 }
+
+#[test]
+fn an_error_that_speaks_of_a_session_is_an_answer_and_nothing_is_sent_again() {
+    each([400, 404], |status| {
+        let mut rig = Setup::new(Over::Http).start();
+        let error =
+            r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"unknown session id"}}"#;
+        let id = rig.propose(json!({"steps": [{"status": status, "raw": error}]}));
+        rig.sandbox.cli(&["approve", &id]).exits(1);
+        assert_eq!(rig.server.called(), ["write"]);
+        assert_eq!(rig.sandbox.proposal(&id)["status"], "executed");
+    });
+}
+
+#[test]
+fn a_stateful_call_never_runs_in_another_session() {
+    let mut rig = Setup::new(Over::Http).keys("stateful: true").start();
+    let id = rig.propose(json!({}));
+    rig.server.script(json!({"epoch": 2}));
+    rig.sandbox.cli(&["approve", &id]).exits(1);
+    assert!(rig.sandbox.wait_until(&id, "withdrawn")["summary"].is_null());
+}
+
+#[test]
+fn a_question_that_nobody_answers_leaves_the_call_pending() {
+    let mut rig = Setup::new(Over::Http)
+        .script(json!({"version": MODERN}))
+        .approvals("{wait: 0s, timeout: 2s}")
+        .start();
+    let asks = json!({"resultType": "input_required", "inputRequests": {"k": {"method": "elicitation/create"}}});
+    let id = rig.propose(json!({"steps": [{"result": asks}]}));
+    assert_contains(
+        &rig.sandbox.cli(&["approve", &id]).exits(1),
+        "asked the client for input",
+    );
+    assert_eq!(rig.sandbox.proposal(&id)["status"], "pending");
+}

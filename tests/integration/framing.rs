@@ -183,3 +183,12 @@ fn an_answer_that_cannot_be_parsed_is_never_relayed() {
     });
     rig.client.call("read", json!({})).text();
 }
+
+#[test]
+fn on_a_shared_stream_a_damaged_answer_fails_its_call_and_a_log_line_does_not() {
+    let mut rig = Setup::new(Over::Stdio).start();
+    let logged = json!([{"raw": "{\"msg\":\"hi\",\"id\":$ID}\n"}, says("fine")]);
+    assert_eq!(rig.play(logged).text(), "fine");
+    let damaged = json!([{"raw": "{\"jsonrpc\":\"2.0\",\"id\":$ID,\"result\":{\"x\":NaN}}\n"}]);
+    assert_contains(&rig.play(damaged).failure(), "cannot be read");
+}

@@ -266,3 +266,26 @@ fn nothing_that_a_client_says_counts_as_approval() {
     });
     assert!(rig.server.called().is_empty());
 }
+
+#[test]
+fn a_read_only_server_takes_no_extra_method() {
+    let mut rig = Setup::new(Over::Stdio)
+        .keys("access: read, methods: [x/wipe]")
+        .start();
+    assert_eq!(rig.client.request("x/wipe", json!({})).error_code(), -32601);
+    assert!(rig.server.received("x/wipe").is_empty());
+}
+
+#[test]
+fn a_stop_holds_for_a_request_that_was_waiting_for_its_server() {
+    let slow = json!({"start": [{"wait": "go"}]});
+    let mut rig = Setup::new(Over::Stdio)
+        .script(slow)
+        .keys("methods: [x/wipe]")
+        .start();
+    let request = rig.client.start("x/wipe", json!({}));
+    rig.sandbox.cli(&["stop"]).success();
+    rig.server.release("go");
+    assert_contains(&rig.client.finish(request).failure(), "stopped");
+    assert!(rig.server.received("x/wipe").is_empty());
+}

@@ -141,3 +141,39 @@ fn cancelling_a_task_withdraws_its_proposal() {
         );
     });
 }
+
+#[test]
+fn a_result_that_was_never_fetched_goes_to_the_same_call_made_again() {
+    let rig = Setup::new(Over::Http).blocking().start();
+    let mut client = connect(&rig, MODERN);
+    start_task(&mut client);
+    rig.sandbox
+        .cli(&["approve", &rig.sandbox.pending()])
+        .success();
+    assert_eq!(
+        client
+            .call("write", json!({"steps": [says("written")]}))
+            .text(),
+        "written"
+    );
+    assert_eq!(rig.sandbox.proposals().len(), 1);
+}
+
+#[test]
+fn a_running_task_outlives_its_cancellation() {
+    let rig = Setup::new(Over::Http).blocking().start();
+    let mut client = connect(&rig, MODERN);
+    let created = client.call("write", json!({"steps": [{"wait": "go"}, says("written")]}));
+    let task = json!({"taskId": created.result()["taskId"]});
+    let mut approver =
+        Process::spawn(&mut rig.sandbox.postern(&["approve", &rig.sandbox.pending()]));
+    rig.server.wait_for("tools/call", 1);
+
+    client.request("tasks/cancel", task.clone()).result();
+    assert_eq!(outcome(&mut client, &task).0, "working");
+    rig.server.release("go");
+    approver.finish().success();
+    until("the task to complete", || {
+        outcome(&mut client, &task).0 == "completed"
+    });
+}
