@@ -284,7 +284,7 @@ fn a_stateful_call_never_runs_in_another_session() {
 fn a_question_that_nobody_answers_leaves_the_call_pending() {
     let mut rig = Setup::new(Over::Http)
         .script(json!({"version": MODERN}))
-        .approvals("{wait: 0s, timeout: 2s}")
+        .approvals("wait: 0s, timeout: 2s")
         .start();
     let asks = json!({"resultType": "input_required", "inputRequests": {"k": {"method": "elicitation/create"}}});
     let id = rig.propose(json!({"steps": [{"result": asks}]}));
