@@ -7,7 +7,8 @@ mod transcript;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Outcome, Places};
+use super::{Exit, Outcome, Places};
+use crate::operator::Error;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -26,6 +27,14 @@ impl Command {
             Self::Transcript(command) => command.run(places).await,
             Self::Attest(command) => command.run(places).await,
         }
+    }
+}
+
+/// A bad argument or policy is status 2, wherever it was found out.
+fn exit(error: Error) -> Exit {
+    match error {
+        Error::Invalid(cause) => Exit::Usage(cause),
+        other => other.into(),
     }
 }
 

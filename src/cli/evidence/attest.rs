@@ -25,7 +25,12 @@ impl Attest {
             ..Selection::default()
         };
         let path = format!("/attest?{}", selection.query());
-        let report: Attestation = Api::open(places).await?.client().get(&path).await?;
+        let report: Attestation = Api::open(places)
+            .await?
+            .client()
+            .get(&path)
+            .await
+            .map_err(super::exit)?;
         if self.html {
             return output::text(report.html()?);
         }

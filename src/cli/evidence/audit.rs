@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use serde::de::IgnoredAny;
 
 use super::integrity::Action;
 use super::progress_bar;
 use crate::cli::operating::{Api, excerpt};
 use crate::cli::output::{self, Format, Listing};
 use crate::cli::{Exit, Outcome, Places};
-use crate::ledger::Archive;
-use crate::operator::Client;
+use crate::ledger::{Archive, Filter};
 use crate::operator::evidence::{CSV_HEADER, Event, LAST_SEQ, Selection};
+use crate::operator::{Client, segment};
 
 const HEADINGS: [&str; 8] = [
     "seq", "time", "kind", "who", "run", "what", "outcome", "detail",
@@ -55,7 +56,7 @@ impl Audit {
         if let Some(action) = self.action {
             return action.run(places).await;
         }
-        let filter = self.selection.filter()?;
+        let filter = self.selection.filter().map_err(Exit::usage)?;
         let mut printer = self.printer()?;
         for archive in Archive::open_all(&self.archive)? {
             for entry in archive?.entries(filter.clone()) {
@@ -75,7 +76,10 @@ impl Audit {
                 (!self.follow && !io::stdout().is_terminal()).then(|| progress_bar("Reading"));
             let progress = |done, all| bar.iter().for_each(|bar| bar(done, all));
             loop {
-                let last = export(&client, selection, &mut printer, progress).await?;
+                let (last, found) = export(&client, selection, &mut printer, progress).await?;
+                if !found && !self.follow {
+                    remark_on_unknown_name(&client, &filter).await?;
+                }
                 if !self.follow || output::reader_left() {
                     break;
                 }
@@ -103,20 +107,20 @@ impl Audit {
     }
 }
 
-/// Prints the events that match, and returns the `seq` of the record's last.
+/// Prints the events that match, and returns the `seq` of the record's last and whether any did.
 async fn export(
     client: &Client,
     selection: &Selection,
     printer: &mut Printer,
     progress: impl Fn(u64, u64),
-) -> Result<i64, Exit> {
+) -> Result<(i64, bool), Exit> {
     let mut answer = client
         .stream(&format!("/events/export?{}", selection.query()))
         .await?;
     let last = answer.headers().get(LAST_SEQ);
     let last = last.and_then(|last| last.to_str().ok()?.parse::<i64>().ok());
     let last = last.ok_or_else(|| Exit::Failed("the answer is not Postern's record".into()))?;
-    let mut unread = Vec::new();
+    let (mut unread, mut found) = (Vec::new(), false);
     while !output::reader_left()
         && let Some(frame) = answer.frame().await
     {
@@ -127,12 +131,30 @@ async fn export(
         unread.extend_from_slice(&data);
         let lines = str::from_utf8(&unread[..whole])?;
         printer.print(lines)?;
+        found |= whole > 0;
         if let Some(seq) = Event::seq_of(lines) {
             progress(seq.unsigned_abs(), last.unsigned_abs());
         }
         unread.drain(..whole);
     }
-    Ok(last)
+    Ok((last, found))
+}
+
+/// A misspelt name must not pass for a clean record.
+async fn remark_on_unknown_name(client: &Client, filter: &Filter) -> Outcome {
+    for (key, name) in [("server", &filter.server), ("tool", &filter.tool)] {
+        let Some(name) = name else { continue };
+        let server = filter.server.iter().filter(|_| key == "tool");
+        let server: String = server
+            .map(|server| format!("&server={}", segment(server)))
+            .collect();
+        let path = format!("/events?limit=1&{key}={}{server}", segment(name));
+        if client.get::<Vec<IgnoredAny>>(&path).await?.is_empty() {
+            output::remark(format!("No event on record is about a {key} named {name}."));
+            break;
+        }
+    }
+    Ok(())
 }
 
 impl Printer {
@@ -158,6 +180,9 @@ fn row(json: &str) -> [String; 8] {
         event.run.clone().unwrap_or_default(),
         excerpt(&event.what()),
         event.verdict(),
-        excerpt(&event.gist()),
+        match event.fault() {
+            Some(fault) => format!("{fault}  {}", excerpt(&event.gist())),
+            None => excerpt(&event.gist()),
+        },
     ]
 }

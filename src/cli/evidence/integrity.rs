@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::progress_bar;
+use super::{exit, progress_bar};
 use crate::cli::operating::Api;
 use crate::cli::output::{self, Format};
 use crate::cli::{Exit, Outcome, Places};
@@ -54,12 +54,17 @@ impl Action {
                 let done = api
                     .local()?
                     .archive(&file, &progress_bar("Archiving"))
-                    .await?;
+                    .await
+                    .map_err(exit)?;
                 report(&done, "copied")
             }
             Self::Prune => {
                 let api = Api::open(places).await?;
-                let done = api.local()?.prune(&progress_bar("Archiving")).await?;
+                let done = api
+                    .local()?
+                    .prune(&progress_bar("Archiving"))
+                    .await
+                    .map_err(exit)?;
                 match done {
                     Some(done) => report(&done, "moved"),
                     None => output::line("No event is old enough to be pruned."),
@@ -74,7 +79,8 @@ async fn checkpoint(places: &Places) -> Result<Checkpoint, Exit> {
         .await?
         .client()
         .get("/record/checkpoint")
-        .await?)
+        .await
+        .map_err(exit)?)
 }
 
 fn report(Archived { file, first, last }: &Archived, verb: &str) -> Outcome {

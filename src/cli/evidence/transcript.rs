@@ -65,8 +65,9 @@ fn print(event: &Event) -> Outcome {
     let mut blocks = event.bodies();
     let said = match event.arguments {
         Some(_) => event.reason.clone().unwrap_or_default(),
-        None => event.gist(),
+        None => format!("{}  {}", event.gist(), event.fault().unwrap_or_default()),
     };
+    let said = said.trim();
     if !said.is_empty() {
         output::line(format!("  {said}"))?;
     }

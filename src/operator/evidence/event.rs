@@ -74,6 +74,13 @@ impl Event {
         join([&self.mode, &self.outcome], ", ")
     }
 
+    /// Why it was denied or failed. Unlike the gist, this is never worth cutting short.
+    pub fn fault(&self) -> Option<&str> {
+        let failed = self.mode.as_deref() == Some("deny")
+            || matches!(self.outcome.as_deref(), Some("failed" | "refused"));
+        self.reason.as_deref().filter(|_| failed)
+    }
+
     /// What else there is to say of it, on one line.
     pub fn gist(&self) -> String {
         let more = |key| self.detail.as_ref()?.get(key).as_ref().and_then(plain);
@@ -97,7 +104,8 @@ impl Event {
                 None => [self.detail.as_ref().map(Json::to_string), None],
             },
         };
-        join([&parts[0], &parts[1], &self.reason], "  ")
+        let reason = self.reason.clone().filter(|_| self.fault().is_none());
+        join([&parts[0], &parts[1], &reason], "  ")
     }
 
     pub fn took(&self) -> Option<String> {

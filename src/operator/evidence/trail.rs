@@ -41,7 +41,7 @@ pub struct Selection {
     /// Only those about this server
     #[arg(long)]
     pub server: Option<String>,
-    /// Only those about this tool, by the server's own name for it
+    /// Only those about this tool: SERVER/TOOL, or the server's own name for it
     #[arg(long)]
     pub tool: Option<String>,
     /// Only calls that were decided so: allow, require_approval or deny
@@ -82,12 +82,20 @@ pub enum Form {
 impl Selection {
     /// All of it but the limit.
     pub fn filter(&self) -> Result<Filter> {
+        // A tool's own name may have a slash; with a server given, it is taken whole.
+        let (mut server, mut tool) = (filled(&self.server), filled(&self.tool));
+        if let (None, Some(names)) = (
+            &server,
+            self.tool.as_deref().and_then(|tool| tool.split_once('/')),
+        ) {
+            (server, tool) = (Some(names.0.into()), Some(names.1.into()));
+        }
         Ok(Filter {
             kind: self.kind,
             caller: filled(&self.caller),
             run: filled(&self.run),
-            server: filled(&self.server),
-            tool: filled(&self.tool),
+            server,
+            tool,
             mode: self.mode,
             reviewer: filled(&self.reviewer),
             proposal: filled(&self.proposal),

@@ -111,3 +111,16 @@ fn attest_shows_reach_credentials_what_was_never_used_and_who_may_approve() {
     );
     assert_contains(&Sandbox::new().cli(&["attest"]).exits(2), "no policy");
 }
+
+#[test]
+fn an_egress_route_is_attested_like_a_server() {
+    let routed =
+        crate::egress::origin::Routed::start("read: [GET /v1/**], write: [POST /v1/**]", "");
+    assert_eq!(routed.request("GET", "/v1/models").send().status, 200);
+    let report = routed.sandbox.cli(&["attest", "--json"]).json();
+    let policy = &report["policies"][0];
+    let route = named(&policy["profiles"][0]["servers"], "r");
+    assert_eq!(route["credentials"].as_array().unwrap().len(), 1);
+    assert_eq!(named(&route["tools"], "read")["calls"], 1);
+    assert_eq!(policy["callers"][0]["never_used"], json!(["r/lease_write"]));
+}

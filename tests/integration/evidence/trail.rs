@@ -245,3 +245,35 @@ fn a_transcript_shows_a_file_before_and_after_its_edit() {
     let page = page.header("authorization", &format!("Bearer {}", viewer(&sandbox)));
     assert_contains(&page.send().text(), "<del>two</del><ins>three</ins>");
 }
+
+#[test]
+fn the_table_says_why_and_a_misspelt_name_is_pointed_out() {
+    let rule = "rules: [{name: no-secrets, tools: [s/read], when: has(args.secret), mode: deny}]";
+    let mut rig = Setup::new(Over::Http).policy(rule).start();
+    rig.client
+        .call("read", json!({"secret": "x".repeat(100)}))
+        .failure();
+    let denials = rig
+        .sandbox
+        .cli(&["audit", "--tool", "s/read", "--mode", "deny"]);
+    assert_contains(&denials.success(), "no-secrets");
+
+    rig.sandbox.edit_policy("version: 1", "version: 2");
+    until("the whole cause of the failed reload", || {
+        let loads = rig.sandbox.cli(&["audit", "--kind", "policy"]).success();
+        loads.contains("this Postern reads `version: 1` only")
+    });
+
+    for (filter, remark) in [
+        (["--tool", "s/raed"], "a tool named raed"),
+        (["--tool", "z/read"], "a server named z"),
+        (["--server", "z"], "a server named z"),
+    ] {
+        let output = rig.sandbox.cli(&[&["audit"][..], &filter].concat());
+        assert_contains(&output.stderr, remark);
+    }
+    let clean = rig
+        .sandbox
+        .cli(&["audit", "--tool", "s/read", "--mode", "allow"]);
+    assert_eq!(clean.stderr, "");
+}
