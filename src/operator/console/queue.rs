@@ -99,24 +99,46 @@ impl Card {
     /// The arguments, but for a text that the preview has just shown in full.
     fn fields(&self) -> Vec<text::Field> {
         let mut fields = text::fields(&self.shown.arguments);
-        let previews = self.shown.sections();
-        fields.retain(|field| {
-            field.literal
-                || !previews
-                    .iter()
-                    .any(|part| part.kind != "note" && part.text == field.text)
-        });
+        let readable = self
+            .shown
+            .sections()
+            .iter()
+            .filter(|part| part.kind != "note");
+        for part in readable {
+            if let Some(place) = sole(&fields, |field| field.text == part.text) {
+                fields.remove(place);
+            }
+        }
         fields
     }
 
-    /// Whether a diff stands for this argument, which is then folded away beneath it.
-    fn is_folded(&self, field: &text::Field) -> bool {
-        field.text.contains('\n') && self.shown.sections().iter().any(|part| part.kind == "diff")
+    /// The place of the argument that a diff stands for, which is folded away beneath it.
+    fn folded(&self, fields: &[text::Field]) -> Option<usize> {
+        let diff = self
+            .shown
+            .sections()
+            .iter()
+            .find(|part| part.kind == "diff")?;
+        let new = diff
+            .text
+            .lines()
+            .filter_map(|line| line.strip_prefix(['+', ' ']));
+        sole(fields, |field| {
+            let mut own = field.text.lines();
+            field.text.contains('\n') && new.clone().all(|line| own.any(|own| own == line))
+        })
     }
 
     fn has_params(&self) -> bool {
         self.shown.params.members().next().is_some()
     }
+}
+
+/// The place of the one string that fits. Where two do, neither is left out: one may be a decoy.
+fn sole(fields: &[text::Field], fits: impl Fn(&text::Field) -> bool) -> Option<usize> {
+    let mut places =
+        (0..fields.len()).filter(|&place| !fields[place].literal && fits(&fields[place]));
+    places.next().filter(|_| places.next().is_none())
 }
 
 /// The open proposals of one run that are on this page.

@@ -273,6 +273,8 @@ if (key) {
   addEventListener("storage", (event) => event.key === "key" && location.reload());
 } else if (document.getElementById("main")) {
   all("[data-live]").forEach(remember);
+  const [navigation, current] = all("#navigation, #navigation [aria-current]");
+  if (current) navigation.scrollLeft = current.offsetLeft - navigation.clientWidth / 3;
   decorate();
   void follow();
   // Calls do not move the stamp, so a page that shows them asks by the clock.
