@@ -55,6 +55,7 @@ pub(super) enum Command {
 impl Command {
     pub(super) async fn run(self, places: &Places) -> Outcome {
         let api = &Api::open(places).await?;
+        let reviews = matches!(self, Self::Proposals(_) | Self::Approve(_) | Self::Runs(_));
         let outcome = match self {
             Self::Proposals(command) => command.run(api).await,
             Self::Show(command) => command.run(api).await,
@@ -71,11 +72,25 @@ impl Command {
             Self::Token(command) => command.run(api).await,
         };
         if let Api::Local(office) = api {
+            if reviews && outcome.is_ok() {
+                warn_of_failed_reloads(office).await;
+            }
             // This process may have run a call, or tested a server.
             crate::upstream::hang_up().await;
             office.ledger.close().await;
         }
         outcome
+    }
+}
+
+async fn warn_of_failed_reloads(office: &Office) {
+    for origin in office.ledger.origins().await.unwrap_or_default() {
+        if let Err(cause) = office.policy(&origin) {
+            super::output::remark(format!(
+                "warning: the policy on disk does not load, so its last good version is in force: {}",
+                cause.to_string().lines().next().unwrap_or_default()
+            ));
+        }
     }
 }
 

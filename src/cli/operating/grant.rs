@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use super::{Api, Outcome, Reviewer, or_dash, roughly};
 use crate::cli::output::{self, Format};
 use crate::ledger::{GrantRecord, Time};
-use crate::operator::operations::steer::{Done, GrantOrder};
+use crate::operator::operations::steer::{Done, GrantOrder, Granted};
 use crate::operator::segment;
 
 #[derive(clap::Args)]
@@ -78,7 +78,11 @@ impl Grant {
             lasts: Some(self.lasts),
             count: Some(count),
         };
-        let grant: GrantRecord = api.acting(&self.reviewer).post("/grants", &order).await?;
+        let Granted { grant, warnings } =
+            api.acting(&self.reviewer).post("/grants", &order).await?;
+        for warning in warnings {
+            output::remark(format!("warning: {warning}"));
+        }
         if self.format.json {
             return output::json(&serde_json::to_string(&grant)?);
         }

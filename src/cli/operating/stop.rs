@@ -3,7 +3,7 @@
 use super::{Api, Exit, Outcome, Reviewer, age, or_dash};
 use crate::cli::output::{self, Format};
 use crate::ledger::StopRecord;
-use crate::operator::operations::steer::{StopOrder, Stopped, scope};
+use crate::operator::operations::steer::{StopOrder, scope};
 use crate::operator::{Client, segment};
 
 #[derive(clap::Args)]
@@ -56,10 +56,7 @@ impl Stop {
             server: self.server,
             reason: self.reason,
         };
-        let Stopped { stop, warning } = api.acting(&self.reviewer).post("/stops", &order).await?;
-        if let Some(warning) = warning {
-            output::remark(format!("warning: {warning}"));
-        }
+        let stop: StopRecord = api.acting(&self.reviewer).post("/stops", &order).await?;
         if self.format.json {
             return output::json(&serde_json::to_string(&stop)?);
         }

@@ -8,7 +8,7 @@ use super::{Reply, Routes};
 use crate::ledger::{BlockRecord, GrantRecord, RunRecord, StopRecord};
 use crate::operator::Operations;
 use crate::operator::operations::steer::{
-    Done, Environment, GrantOrder, RunOrder, StepOrder, StopOrder, Stopped,
+    Done, Environment, GrantOrder, Granted, RunOrder, StepOrder, StopOrder,
 };
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -68,8 +68,8 @@ async fn list_grants(operations: Operations) -> Reply<Vec<GrantRecord>> {
 }
 
 /// Approve many calls of a run at once
-#[utoipa::path(post, path = "/grants", request_body = GrantOrder, responses((status = OK, body = GrantRecord)))]
-async fn grant(operations: Operations, Json(body): Json<GrantOrder>) -> Reply<GrantRecord> {
+#[utoipa::path(post, path = "/grants", request_body = GrantOrder, responses((status = OK, body = Granted)))]
+async fn grant(operations: Operations, Json(body): Json<GrantOrder>) -> Reply<Granted> {
     operations.grant(body).await.map(Json)
 }
 
@@ -98,8 +98,8 @@ async fn list_stops(operations: Operations) -> Reply<Vec<StopRecord>> {
 }
 
 /// Halt one run, one server or everything
-#[utoipa::path(post, path = "/stops", request_body = StopOrder, responses((status = OK, body = Stopped)))]
-async fn stop(operations: Operations, Json(body): Json<StopOrder>) -> Reply<Stopped> {
+#[utoipa::path(post, path = "/stops", request_body = StopOrder, responses((status = OK, body = StopRecord)))]
+async fn stop(operations: Operations, Json(body): Json<StopOrder>) -> Reply<StopRecord> {
     operations.stop(body).await.map(Json)
 }
 

@@ -109,6 +109,9 @@ impl Card {
                 fields.remove(place);
             }
         }
+        if let Some(place) = self.folded(&fields) {
+            fields[place].folded = true;
+        }
         fields
     }
 

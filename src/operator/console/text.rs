@@ -50,6 +50,8 @@ pub(super) struct Field {
     pub text: String,
     /// Whether `text` is JSON, and not the contents of a string.
     pub literal: bool,
+    /// Whether a diff stands for it.
+    pub folded: bool,
 }
 
 pub(super) fn fields(object: &Json) -> Vec<Field> {
@@ -60,6 +62,7 @@ pub(super) fn fields(object: &Json) -> Vec<Field> {
         Field {
             name,
             literal: text.is_none(),
+            folded: false,
             text: text.map_or_else(|| value.pretty(), String::from),
         }
     };

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::gate;
 use crate::ledger::{Pins, Proposal, Status};
 use crate::operator::{Office, Result};
-use crate::policy::{Call, Listing, Policy, Purpose, Run, Scope};
+use crate::policy::{Call, Listing, Policy, Purpose, Run, Scope, Stop};
 
 type Origin = (Arc<Policy>, Vec<Pins>);
 
@@ -37,7 +37,16 @@ impl<'a> Outlook<'a> {
         Ok(match &self.origins[origin] {
             Ok((policy, pins)) => {
                 let run = ledger.run_state(&proposal.run, origin).await?;
-                gate::obstacle(policy, pins, &run, proposal)
+                let halts = |stop: &Stop| {
+                    stop.server
+                        .as_ref()
+                        .is_none_or(|own| *own == proposal.server)
+                };
+                let advice = match run.stops.iter().any(halts) {
+                    true => "; a stop is in force, which `postern stop lift` lifts",
+                    false => "",
+                };
+                gate::obstacle(policy, pins, &run, proposal).map(|why| why + advice)
             }
             // A running proxy keeps its last good policy.
             Err(_) if ledger.has_executor(proposal).await? => None,

@@ -11,7 +11,7 @@ use super::{Operations, duration};
 use crate::ledger::{BlockRecord, GrantRecord, NewGrant, StopRecord};
 use crate::operator::access::Right;
 use crate::operator::{Error, Result};
-use crate::policy::{Axis, Caller, Condition, Policy, Profile, ToolPattern, did_you_mean};
+use crate::policy::{Axis, Caller, Condition, Listing, Policy, Profile, ToolPattern, did_you_mean};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,11 +58,12 @@ pub struct StopOrder {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Stopped {
+pub struct Granted {
     #[serde(flatten)]
-    pub stop: StopRecord,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub warning: Option<String>,
+    pub grant: GrantRecord,
+    /// Each names a tool that no server has listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// The whole id of what was acted on.
@@ -129,7 +130,7 @@ impl Operations {
 
     /// A run does not say which workspace it is in, so an approver for some workspaces makes
     /// grants only from a proposal.
-    pub async fn grant(&self, order: GrantOrder) -> Result<GrantRecord> {
+    pub async fn grant(&self, order: GrantOrder) -> Result<Granted> {
         let GrantOrder {
             run,
             mut tools,
@@ -153,6 +154,7 @@ impl Operations {
         (when.as_deref().map(Condition::compile).transpose()).map_err(Error::invalid)?;
         self.must_have_step(&run, step.as_deref()).await?;
         let (lasts, count) = bounds(lasts, count)?;
+        let warnings = self.unlisted(&tools).await?;
         let covers = NewGrant {
             run,
             origin: None,
@@ -161,11 +163,28 @@ impl Operations {
             when,
             count,
         };
-        Ok(self
-            .office
-            .ledger
-            .grant(covers, lasts, &self.who.name)
-            .await?)
+        let ledger = &self.office.ledger;
+        let grant = ledger.grant(covers, lasts, &self.who.name).await?;
+        Ok(Granted { grant, warnings })
+    }
+
+    /// A sentence for each exact name that is not among the tools which servers last listed.
+    async fn unlisted(&self, tools: &[String]) -> Result<Vec<String>> {
+        let mut listed = Vec::new();
+        for origin in self.office.origins().await? {
+            for pins in self.office.ledger.pins(&origin).await? {
+                let live: Listing = serde_json::from_str(&pins.live)?;
+                let names = live.tools.iter().map(|tool| &tool.name);
+                listed.extend(names.map(|name| format!("{}/{name}", pins.server)));
+            }
+        }
+        let unknown =
+            |tool: &&String| !listed.is_empty() && !tool.contains('*') && !listed.contains(tool);
+        let warning = |tool: &String| {
+            let hint = did_you_mean(tool, listed.iter().map(String::as_str));
+            format!("no server has listed `{tool}`{hint}")
+        };
+        Ok(tools.iter().filter(unknown).map(warning).collect())
     }
 
     pub async fn revoke_grant(&self, id: &str) -> Result<Done> {
@@ -190,28 +209,22 @@ impl Operations {
         Ok(Done { id })
     }
 
-    pub async fn stop(&self, order: StopOrder) -> Result<Stopped> {
+    pub async fn stop(&self, order: StopOrder) -> Result<StopRecord> {
         self.who.must(Right::Halt)?;
         let [run, server, reason] =
             [&order.run, &order.server, &order.reason].map(Option::as_deref);
-        let stop = self
-            .office
-            .ledger
-            .stop(run, server, reason, &self.who.name)
-            .await?;
-        // Only a warning: a stop must work even while the policy does not load.
-        let policies = self.office.policies().await.ok();
-        let warning = server.zip(policies).and_then(|(server, policies)| {
-            let known = policies.iter().flat_map(|policy| policy.servers());
-            let known: Vec<_> = known.map(|known| &*known.name).collect();
-            (!known.contains(&server)).then(|| {
-                format!(
-                    "no policy in use has a server `{server}`{}",
-                    did_you_mean(server, known)
-                )
-            })
-        });
-        Ok(Stopped { stop, warning })
+        // A stop must work even while the policy does not load, or is not being served.
+        let policies = self.office.policies().await.unwrap_or_default();
+        let known = policies.iter().flat_map(|policy| policy.servers());
+        let known: Vec<_> = known.map(|known| &*known.name).collect();
+        if let Some(server) = server.filter(|name| !known.is_empty() && !known.contains(name)) {
+            let hint = did_you_mean(server, known);
+            return Err(Error::NotFound(format!(
+                "nothing was stopped: no policy in use has a server `{server}`{hint}"
+            )));
+        }
+        let ledger = &self.office.ledger;
+        Ok(ledger.stop(run, server, reason, &self.who.name).await?)
     }
 
     pub async fn lift_stop(&self, id: &str) -> Result<StopRecord> {
