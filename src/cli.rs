@@ -68,9 +68,12 @@ impl Exit {
     }
 }
 
-impl<E: std::error::Error> From<E> for Exit {
+impl<E: std::error::Error + 'static> From<E> for Exit {
     fn from(error: E) -> Self {
-        Self::Failed(error.to_string())
+        match (&error as &dyn std::error::Error).downcast_ref() {
+            Some(crate::operator::Error::Invalid(_)) => Self::usage(error),
+            _ => Self::Failed(error.to_string()),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! method; `cargo bench -- --help` has the options.
 
 mod client;
+mod console;
 mod cost;
 mod load;
 mod mock;

@@ -11,7 +11,7 @@ use crate::load::Load;
 use crate::options::Options;
 use crate::proxy::{Proxy, postern};
 use crate::scenario::{Feature, SMALL, STDIO, Scenario, Work};
-use crate::{Result, cost, payload, report, usage};
+use crate::{Result, console, cost, payload, report, usage};
 
 pub struct Probe {
     pub name: &'static str,
@@ -27,16 +27,20 @@ enum Kind {
     InFlight,
     Binary,
     Approval,
+    Execute,
+    Queue,
     Waiting,
 }
 
 #[rustfmt::skip]
-pub const ALL: [Probe; 6] = [
+pub const ALL: [Probe; 8] = [
     probe("idle", "Resident memory, idle", 15.0, "MiB", Kind::Sessions(1)),
     probe("sessions", "With 1,000 open sessions", 20.0, "MiB", Kind::Sessions(1000)),
     probe("in-flight", "Peak with 32 1 MiB results in flight", 60.0, "MiB", Kind::InFlight),
     probe("binary", "Size of the binary", 25.0, "MB", Kind::Binary),
     probe("approval", "From `postern approve` to the server", 50.0, "ms", Kind::Approval),
+    probe("execute", "From Execute to the agent's answer", 50.0, "ms", Kind::Execute),
+    probe("queue", "The queue's page, 100,000 proposals", 100.0, "ms", Kind::Queue),
     probe("waiting", "CPU with 10,000 calls waiting", 1.0, "%", Kind::Waiting),
 ];
 
@@ -62,7 +66,7 @@ impl Probe {
         match self.kind {
             Kind::Sessions(_) | Kind::Binary => {}
             Kind::InFlight => scenario.work = Work::Call("large"),
-            Kind::Approval => scenario.feature = Feature::Approval,
+            Kind::Approval | Kind::Execute | Kind::Queue => scenario.feature = Feature::Approval,
             // One pipe carries any number of calls, whatever the limit on open files.
             Kind::Waiting => (scenario.feature, scenario.client) = (Feature::Approval, STDIO),
         }
@@ -74,6 +78,8 @@ impl Probe {
                 Kind::InFlight => in_flight(&proxy, &scenario, options).await,
                 Kind::Binary => Ok(options.postern.metadata()?.len() as f64 / 1e6),
                 Kind::Approval => approval(&proxy, options).await,
+                Kind::Execute => console::execute(&proxy, options).await,
+                Kind::Queue => console::queue(&proxy, options).await,
                 Kind::Waiting => waiting(&proxy, options).await,
             })?);
         }
@@ -144,13 +150,13 @@ async fn waiting(proxy: &Proxy, options: &Options) -> Result<f64> {
 }
 
 /// Identical calls would join one proposal.
-fn write(client: &Client, index: usize) -> Request {
+pub fn write(client: &Client, index: usize) -> Request {
     let arguments = json!({"owner": "acme", "path": format!("notes/{index}.md")});
     client.call_with(payload::WRITE, arguments)
 }
 
 /// Waits until `count` proposals are pending.
-async fn pending(proxy: &Proxy, count: usize, options: &Options) -> Result<Vec<Value>> {
+pub async fn pending(proxy: &Proxy, count: usize, options: &Options) -> Result<Vec<Value>> {
     let start = Instant::now();
     loop {
         let listing = ["proposals", "--status", "pending", "--json"];

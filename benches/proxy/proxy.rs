@@ -124,6 +124,10 @@ impl Proxy {
         }
     }
 
+    pub fn state(&self) -> std::path::PathBuf {
+        self.site.path("state")
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.child.id()
     }

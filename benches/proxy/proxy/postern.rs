@@ -119,6 +119,7 @@ fn base_command(site: &Site, options: &Options) -> Result<Command> {
     let mut command = site.command(std::path::absolute(&options.postern)?)?;
     command.env("POSTERN_CONFIG", site.path(POLICY));
     command.env("POSTERN_STATE", site.path("state"));
+    command.env("POSTERN_CONSOLE", "127.0.0.1:0");
     command.env("BENCH_TOKEN", TOKEN);
     Ok(command)
 }
