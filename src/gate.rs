@@ -238,9 +238,22 @@ impl Gate {
 
     /// Where a person reviews a proposal, if a console is known. The link carries no authority.
     pub fn link_to(&self, proposal: &str) -> Option<String> {
+        Some(format!("{}/proposals/{proposal}", self.console()?))
+    }
+
+    /// The address at which people reach a console, if one is known.
+    pub fn console(&self) -> Option<String> {
         let named = self.policy.load().operators.address();
-        let console = named.or_else(|| self.ledger.console())?;
-        Some(format!("{console}/proposals/{proposal}"))
+        named.or_else(|| self.ledger.console())
+    }
+
+    pub fn ledger(&self) -> &Proxy {
+        &self.ledger
+    }
+
+    /// Changes whenever the policy, or anything else that a menu is made of, has.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
     }
 
     /// How a server that this process has started is doing.

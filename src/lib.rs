@@ -10,6 +10,7 @@ pub mod exchange;
 pub mod gate;
 pub mod identity;
 pub mod ledger;
+pub mod notice;
 pub mod operator;
 pub mod policy;
 pub mod redact;

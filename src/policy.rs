@@ -14,6 +14,7 @@ mod file;
 pub mod inspect;
 mod limiter;
 mod loaded;
+pub mod notify;
 pub mod operators;
 pub mod pattern;
 mod pins;

@@ -44,8 +44,9 @@ impl Proxy {
         }
         let mut change = self.store().change().await?;
         let (pinned, revision): (String, i64) = sqlx::query_as(
-            "INSERT INTO pins VALUES ($1, $2, $3, $3, $4)
-             ON CONFLICT (origin, server) DO UPDATE SET live = $3 RETURNING pinned, revision",
+            "INSERT INTO pins VALUES ($1, $2, $3, $3, $4, $4)
+             ON CONFLICT (origin, server) DO UPDATE SET live = $3, listed = $4
+             RETURNING pinned, revision",
         )
         .bind(origin)
         .bind(server)

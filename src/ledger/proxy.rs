@@ -59,6 +59,7 @@ struct Shared {
     /// The revision that the runs and waiters have caught up with.
     revision: tokio::sync::Mutex<i64>,
     steering: Steering,
+    changed: watch::Sender<()>,
     pins_changed: watch::Sender<()>,
     /// Notified when there may be a new approval to hand out.
     approval: Notify,
@@ -101,6 +102,7 @@ impl Proxy {
             departure: Notify::new(),
             revision: revision.into(),
             steering,
+            changed: watch::Sender::new(()),
             pins_changed: watch::Sender::new(()),
             approval: Notify::new(),
             handed_out: tokio::sync::Mutex::default(),
@@ -141,6 +143,11 @@ impl Proxy {
         self.shared.journal.sync().await
     }
 
+    /// Changes whenever any process has changed the ledger.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.shared.changed.subscribe()
+    }
+
     /// Changes whenever a server of this origin is pinned, or an operator accepts a change.
     pub fn watch_pins(&self) -> watch::Receiver<()> {
         self.shared.pins_changed.subscribe()
@@ -166,6 +173,10 @@ impl Proxy {
         let streamed = record::stream(self.store(), &self.shared.journal).await;
         self.store().close().await;
         synced.and(streamed)
+    }
+
+    pub(super) fn writer(&self) -> i64 {
+        self.shared.writer
     }
 
     pub(super) fn store(&self) -> &Store {

@@ -22,6 +22,6 @@ pub use outline::Outline;
 pub(super) use schema::{Access, Defaults};
 pub use schema::{Limits, json_schema};
 pub use values::{At, Moment};
-pub(super) use values::{Period, period};
+pub(super) use values::{Period, SettingText, or_blank, period, present};
 pub use watch::{Watch, watch};
 pub use yaml::Document;

@@ -22,6 +22,7 @@ pub struct Policy {
     pub limits: Limits,
     pub callers: Callers,
     pub operators: Operators,
+    pub notify: super::notify::Notify,
     pub(super) source: Source,
     pub(super) state_folder: PathBuf,
     pub(super) inputs: Inputs,

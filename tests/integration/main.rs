@@ -26,6 +26,7 @@ mod lifecycle;
 mod main_job;
 mod matrix;
 mod merged;
+mod notices;
 mod previews;
 mod proposals;
 mod real_clients;

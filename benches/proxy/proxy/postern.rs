@@ -120,6 +120,7 @@ fn base_command(site: &Site, options: &Options) -> Result<Command> {
     command.env("POSTERN_CONFIG", site.path(POLICY));
     command.env("POSTERN_STATE", site.path("state"));
     command.env("POSTERN_CONSOLE", "127.0.0.1:0");
+    command.env("POSTERN_NO_DESKTOP", "1");
     command.env("BENCH_TOKEN", TOKEN);
     Ok(command)
 }

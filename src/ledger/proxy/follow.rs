@@ -118,6 +118,7 @@ impl Shared {
                 self.approval.notify_one();
             }
         }
+        self.changed.send_replace(());
         if pins > 0 {
             self.pins_changed.send_replace(());
         }

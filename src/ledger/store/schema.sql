@@ -117,6 +117,33 @@ CREATE TABLE waiters (
     PRIMARY KEY (proposal, writer)
 );
 
+-- Where notices go. Nothing is sent before `busy_until`, unless the `sender` (a writer) has died.
+CREATE TABLE channels (
+    origin TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    opened_at BIGINT NOT NULL,
+    busy_until BIGINT NOT NULL,
+    failures BIGINT NOT NULL,
+    sender BIGINT,
+    PRIMARY KEY (origin, channel)
+);
+
+-- The outbox. Notices of one `topic` can share a `message`, whose id is set at the first attempt.
+CREATE TABLE notices (
+    origin TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    notice TEXT NOT NULL,
+    queued_at BIGINT NOT NULL,
+    due_at BIGINT NOT NULL,
+    reminders BIGINT NOT NULL,
+    message TEXT,
+    sent_at BIGINT,
+    PRIMARY KEY (origin, channel, subject)
+);
+CREATE INDEX notices_unsent ON notices (origin, channel, due_at) WHERE sent_at IS NULL;
+
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     name TEXT,
@@ -207,6 +234,8 @@ CREATE TABLE pins (
     pinned TEXT NOT NULL,
     live TEXT NOT NULL,
     revision BIGINT NOT NULL,
+    -- The revision at which `live` last changed.
+    listed BIGINT NOT NULL,
     PRIMARY KEY (origin, server)
 );
 CREATE INDEX pins_by_revision ON pins (revision);

@@ -156,6 +156,10 @@ pub(super) fn load(
         }
         _ => Operators::default(),
     };
+    let notify = parts.first().and_then(|Part { document, text }| {
+        Some(text.notify.as_ref()?.compile(document, &credentials))
+    });
+    let notify = notify.transpose()?.unwrap_or_default();
     let mut secret_files = servers::secret_files(&credentials, &servers);
     secret_files.extend(callers.secret_files().map(Path::to_owned));
     secret_files.extend(operators.oidc.iter().filter_map(|oidc| oidc.ca.clone()));
@@ -181,6 +185,7 @@ pub(super) fn load(
         limits: root.limits,
         callers,
         operators,
+        notify,
         source: source.clone(),
         revision: root.revision,
         record: root.record,

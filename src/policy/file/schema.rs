@@ -64,6 +64,8 @@ pub(super) struct PolicyText {
     pub callers: Option<At<Callers>>,
     /// Where the console is, and who may sign in to it.
     pub operators: Option<At<Operators>>,
+    /// Who is told that something waits for a person.
+    pub notify: Option<At<crate::policy::notify::NotifyText>>,
     /// Bounds on what callers may use.
     pub limits: Option<At<Limits>>,
 }

@@ -67,14 +67,14 @@ impl<T: Hash> Hash for At<T> {
 }
 
 /// For a key whose absence is the loosest setting: left blank, it must not count as absent.
-pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(in crate::policy) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
 
 /// For a section that is left blank when its last entry is commented out.
-pub(super) fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(in crate::policy) fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -127,7 +127,7 @@ impl TryFrom<String> for Moment {
 /// A header's or an environment variable's value, as written.
 #[derive(Debug, JsonSchema)]
 #[schemars(untagged, rename = "Setting")]
-pub(super) enum SettingText {
+pub(in crate::policy) enum SettingText {
     Text(String),
     /// A number or a boolean. Its text is read from the file, since parsing turns 1.10 into 1.1.
     Bare(#[schemars(schema_with = "bare_schema")] ()),
@@ -141,7 +141,7 @@ fn bare_schema(_: &mut SchemaGenerator) -> Schema {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Secret")]
-pub(super) struct SecretText {
+pub(in crate::policy) struct SecretText {
     /// A name from `credentials`.
     pub credential: At<String>,
     /// Takes its place in a call that is not a read, and is minted for that call.

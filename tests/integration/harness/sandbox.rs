@@ -79,6 +79,7 @@ impl Sandbox {
             .env("HOME", self.path("home"))
             .env("POSTERN_STATE", self.path("state"))
             .env("POSTERN_CONSOLE", "127.0.0.1:0")
+            .env("POSTERN_NO_DESKTOP", "1")
             .envs(self.env.iter().cloned());
         if self.path(Self::POLICY).exists() {
             command.env("POSTERN_CONFIG", self.path(Self::POLICY));
