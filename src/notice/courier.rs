@@ -80,8 +80,9 @@ impl Courier {
             _ => None,
         };
         let due = outbox.due(hurry).await?;
+        let most = self.sender.capacity(self.channel.arguments);
         if due.is_some_and(|due| due <= Time::now())
-            && let Some(delivery) = outbox.take(self.sender.capacity(), LEASE, hurry).await?
+            && let Some(delivery) = outbox.take(most, LEASE, hurry).await?
         {
             self.deliver(outbox, &delivery).await?;
         }

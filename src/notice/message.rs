@@ -9,7 +9,7 @@ use crate::policy::notify::{Channel, Destination, Occasion};
 use crate::redact::Redact;
 use crate::wire::Json;
 
-/// Standard Webhooks advises payloads of under 20 kB.
+/// Anything longer is for the console to show.
 const LONGEST_ARGUMENTS: usize = 16 * 1024;
 
 pub(super) struct Message {

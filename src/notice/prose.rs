@@ -7,9 +7,10 @@ use crate::ledger::Status;
 use crate::policy::notify::Occasion;
 use crate::redact::visible;
 
-/// With the lengths below, in bytes as sent, this many notices stay under Teams' 28 KB and Slack's
-/// 50 blocks, and each text under Slack's 3,000 characters.
-pub(super) const NOTICES_IN_A_CHAT_MESSAGE: u32 = 10;
+/// With the lengths below, in bytes as sent, this many notices fit in any chat's message, or half as
+/// many with their arguments. The tightest bound is one that Slack does not document: it refuses
+/// blocks of about 13,000 characters in all (slackapi/bolt-js#2509).
+pub(super) const NOTICES_IN_A_MESSAGE: u32 = 8;
 const NAME: usize = 130;
 const DETAIL: usize = 550;
 const ARGUMENTS: usize = 1000;

@@ -8,7 +8,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Response};
 
 use super::message::Message;
-use super::prose::{NOTICES_IN_A_CHAT_MESSAGE, Prose};
+use super::prose::{NOTICES_IN_A_MESSAGE, Prose};
 use super::{desktop, slack, teams, webhook};
 use crate::credential::Secret;
 use crate::policy::ClientTls;
@@ -57,11 +57,12 @@ impl Sender {
     }
 
     /// How many notices go into one message.
-    pub fn capacity(&self) -> u32 {
+    pub fn capacity(&self, with_arguments: bool) -> u32 {
         match self {
             // It shows a few and counts the rest.
             Self::Desktop => 200,
-            _ => NOTICES_IN_A_CHAT_MESSAGE,
+            _ if with_arguments => NOTICES_IN_A_MESSAGE / 2,
+            _ => NOTICES_IN_A_MESSAGE,
         }
     }
 

@@ -235,8 +235,12 @@ fn the_largest_messages_fit_and_say_what_they_leave_out() {
             .call(&name, json!({"n": n, "text": text}))
             .proposal()
     };
-    let ids: Vec<_> = fillings.enumerate().take(12).map(propose).collect();
+    let ids: Vec<_> = fillings.enumerate().take(8).map(propose).collect();
     rig.postern.stop();
+    until("a shutdown to send the rest", || {
+        rig.sandbox.run(&[]).stop();
+        PLACES.iter().all(|place| chat.count(place, &ids[7]) > 0)
+    });
     for place in PLACES {
         assert_eq!(chat.messages(place).len(), 2);
         ids.iter()

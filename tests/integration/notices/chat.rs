@@ -205,6 +205,7 @@ impl Post {
         require(fits(&body, 4000), "a text for notifications")?;
         let blocks = body["blocks"].as_array().ok_or("blocks")?;
         require(blocks.len() <= 50, "at most 50 blocks")?;
+        require(self.raw.len() <= 13_000, "msg_blocks_too_long")?;
         for block in blocks {
             let text = &block["text"];
             let valid = match block["type"].as_str() {
