@@ -34,6 +34,8 @@ pub(super) struct Args {
     /// How long a held call blocks, in place of the policy's `wait`
     #[arg(long, env = "POSTERN_WAIT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     wait: Option<std::time::Duration>,
+    #[command(flatten)]
+    notices: super::serving::Notices,
     /// The agent, and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -44,6 +46,7 @@ pub(super) async fn run(
         port,
         flags,
         wait,
+        notices,
         command,
     }: Args,
     places: &Places,
@@ -51,6 +54,7 @@ pub(super) async fn run(
     let serving = Serving {
         flags,
         wait,
+        notices,
         source: Default::default(),
     };
     let policy = serving.load(places)?;

@@ -43,11 +43,17 @@ pub(super) struct Serving {
     /// How long a held call blocks, in place of the policy's `wait`
     #[arg(long, env = "POSTERN_WAIT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub(super) wait: Option<Duration>,
-    /// Raise no system notifications
-    #[arg(long, env = "POSTERN_NO_DESKTOP", value_parser = clap::builder::FalseyValueParser::new())]
-    pub(super) no_desktop: bool,
+    #[command(flatten)]
+    pub(super) notices: Notices,
     #[command(flatten)]
     pub(super) source: super::places::SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Notices {
+    /// Raise no system notifications
+    #[arg(long, env = "POSTERN_NO_DESKTOP", value_parser = clap::builder::FalseyValueParser::new())]
+    no_desktop: bool,
 }
 
 /// A running proxy.
@@ -108,7 +114,7 @@ impl Serving {
         if let Some(caller) = local.filter(|caller| caller.run.is_some()) {
             gate.start_run(&caller).await?;
         }
-        gate.spawn(crate::notice::serve(gate.clone(), !self.no_desktop));
+        gate.spawn(crate::notice::serve(gate.clone(), !self.notices.no_desktop));
         Ok(Service {
             edge: Edge::new(gate, identifier),
             flags: self.flags,
