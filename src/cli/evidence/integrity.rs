@@ -75,12 +75,8 @@ impl Action {
 }
 
 async fn checkpoint(places: &Places) -> Result<Checkpoint, Exit> {
-    Ok(Api::open(places)
-        .await?
-        .client()
-        .get("/record/checkpoint")
-        .await
-        .map_err(exit)?)
+    let client = Api::open(places).await?.client();
+    client.get("/record/checkpoint").await.map_err(exit)
 }
 
 fn report(Archived { file, first, last }: &Archived, verb: &str) -> Outcome {
