@@ -5,6 +5,7 @@
 
 mod escape;
 mod finder;
+pub mod guess;
 mod known;
 mod mask;
 mod needle;

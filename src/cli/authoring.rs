@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use super::{Exit, Outcome, Places, output};
 use crate::gate::{Gate, Options};
-use crate::policy::{Policy, Source, did_you_mean};
+use crate::ledger::Operator;
+use crate::policy::{NoSuchProfile, Policy, Source, Stop, did_you_mean};
 use crate::upstream::Failure;
 
 #[derive(clap::Subcommand)]
@@ -50,7 +51,7 @@ impl Command {
 }
 
 fn load(file: std::path::PathBuf, places: &Places) -> Result<Policy, Exit> {
-    Policy::load(&Source::File(file), &places.state_folder()?).map_err(Exit::usage)
+    super::places::load(&Source::File(file), &places.state_folder()?)
 }
 
 /// A policy whose servers' listings have just been stored.
@@ -93,7 +94,10 @@ fn check_server(policy: &Policy, name: &str) -> Outcome {
 
 /// Refuses a profile or step that the policy lacks.
 fn check_scope(policy: &Policy, profile: Option<&str>, step: Option<&str>) -> Outcome {
-    let profile = policy.profile(profile).map_err(Exit::usage)?;
+    let profile = policy.profile(profile).map_err(|missing| match missing {
+        NoSuchProfile::Default => Exit::usage(no_default_profile(policy)),
+        named => Exit::usage(named),
+    })?;
     let steps = || profile.iter().flat_map(|profile| profile.steps());
     match step.filter(|step| steps().all(|known| known != *step)) {
         Some(step) => Err(Exit::usage(format_args!(
@@ -103,6 +107,26 @@ fn check_scope(policy: &Policy, profile: Option<&str>, step: Option<&str>) -> Ou
         ))),
         None => Ok(()),
     }
+}
+
+fn no_default_profile(policy: &Policy) -> String {
+    let flags = policy
+        .profiles()
+        .map(|it| format!("`--profile {}`", it.name));
+    format!(
+        "no profile is called `default`, so a caller has no tools without {}",
+        flags.collect::<Vec<_>>().join(" or ")
+    )
+}
+
+/// The stops that concern every run.
+async fn general_stops(operator: &Operator) -> Result<Vec<Stop>, Exit> {
+    let all = operator.stops().await?.into_iter();
+    let general = all.filter(|stop| stop.run.is_none()).map(|stop| Stop {
+        server: stop.server,
+        reason: stop.reason,
+    });
+    Ok(general.collect())
 }
 
 /// `1 rule`, `2 rules`.

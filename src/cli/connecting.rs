@@ -6,7 +6,6 @@ mod draft;
 mod files;
 mod import;
 mod policy_file;
-mod secrets;
 mod yaml;
 
 use super::{Outcome, Places};

@@ -1,6 +1,7 @@
 //! Where the policy and the state are.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
@@ -8,7 +9,7 @@ use url::Url;
 
 use super::Exit;
 use crate::policy::callers::TrustedUrl;
-use crate::policy::{Policy, Source};
+use crate::policy::{LoadError, Policy, Source};
 
 /// The defaults are the user's own folders, never the working directory, where an agent can write.
 #[derive(clap::Args)]
@@ -72,7 +73,7 @@ impl Places {
                 cwd: std::env::current_dir()?,
             },
         };
-        Policy::load(&source, &self.state_folder()?).map_err(Exit::usage)
+        load(&source, &self.state_folder()?)
     }
 
     pub fn policy_file(&self) -> Result<PathBuf, Exit> {
@@ -93,6 +94,21 @@ impl Places {
         };
         std::path::absolute(path).map_err(Exit::usage)
     }
+}
+
+/// Tells someone who has no policy yet how to get one.
+pub(super) fn load(source: &Source, state: &Path) -> Result<Policy, Exit> {
+    Policy::load(source, state).map_err(|error| match (&error, source) {
+        (LoadError::Unreadable { path, cause }, Source::File(file))
+            if cause.kind() == ErrorKind::NotFound && path == file =>
+        {
+            Exit::usage(format_args!(
+                "{error}\nWrite a policy with `postern add NAME -- COMMAND…`, or name one with -c.\n\
+                 `run`, `stdio` and `tools` also work with none: end them with `-- COMMAND…`."
+            ))
+        }
+        _ => Exit::usage(error),
+    })
 }
 
 fn user_folders() -> Result<impl BaseStrategy, Exit> {

@@ -2,6 +2,8 @@
 
 mod functions;
 mod references;
+mod syntax;
+mod traits;
 mod variables;
 
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use cel::{ExecutionError, IdedExpr, Value};
 use functions::{ENV, Memo};
 pub(super) use references::KeyPath;
 use references::References;
+pub(super) use syntax::legible;
+pub(super) use traits::Trait;
 pub(super) use variables::{Subject, Variables};
 
 #[derive(Debug, Clone)]
@@ -23,20 +27,26 @@ struct Compiled {
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("in this condition, {0}")]
-pub struct BadCondition(String);
+#[error("in this condition, {cause}")]
+pub struct BadCondition {
+    cause: String,
+    /// The line and character of a syntax error, from 1.
+    pub(super) at: Option<(usize, usize)>,
+}
 
 impl Condition {
     pub fn compile(text: &str) -> Result<Self, BadCondition> {
         let program = ENV.compile(text).map_err(|errors| {
-            BadCondition(match errors.errors.first() {
-                // The parser's own message quotes the text.
-                Some(error) => format!("there is a syntax error at character {}", error.pos.1),
-                None => "there is a syntax error".into(),
-            })
+            // The parser's own message quotes the text.
+            let at = errors.errors.first().map(|error| error.pos);
+            let at = at.map(|(line, column)| (line.unsigned_abs(), column.unsigned_abs()));
+            let place = at.map_or_else(String::new, |at| format!(" at character {}", at.1));
+            let cause = format!("there is a syntax error{place}{}", syntax::advice(text));
+            BadCondition { cause, at }
         })?;
         let mut expression = program.expression().clone();
-        let references = References::check(&mut expression).map_err(BadCondition)?;
+        let references =
+            References::check(&mut expression).map_err(|cause| BadCondition { cause, at: None })?;
         Ok(Self(Arc::new(Compiled {
             expression,
             references,
@@ -52,6 +62,10 @@ impl Condition {
     /// The keys of `args` that it names.
     pub(super) fn keys(&self) -> &[KeyPath] {
         &self.0.references.keys
+    }
+
+    pub(super) fn traits(&self) -> &[Trait] {
+        &self.0.references.traits
     }
 
     pub(super) fn reads_arguments(&self) -> bool {

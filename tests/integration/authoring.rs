@@ -1,4 +1,5 @@
 //! The commands that work on a policy.
 
+mod advice;
 mod offline;
 mod recorded;

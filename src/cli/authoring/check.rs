@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use super::history::remembered;
-use super::{Surveyed, count, load, survey};
+use super::history::pinned;
+use super::{Surveyed, count, load, no_default_profile, survey};
 use crate::cli::{Exit, Outcome, Places, output};
 use crate::ledger::Operator;
 use crate::policy::{Lock, Policy, json_schema};
@@ -43,6 +43,10 @@ impl Check {
             policy.source(),
             count(policy.servers().count(), "server")
         ))?;
+        // Not a warning: it is how a policy makes every caller name a profile.
+        if policy.profile(None).is_err() {
+            output::line(format_args!("Note: {}.", no_default_profile(&policy)))?;
+        }
         let is_known = |name| known.servers.contains_key(name);
         let mut enabled = policy.servers().filter(|server| server.enabled);
         if !enabled.all(|server| is_known(&server.name)) {
@@ -63,9 +67,5 @@ async fn known_tools(policy: &Policy, places: &Places) -> Result<Lock, Exit> {
     if policy.lock().is_some() || !state.exists() {
         return Ok(policy.lock().cloned().unwrap_or_default());
     }
-    let stored = remembered(&Operator::open(&state).await?, &policy.source().origin()).await?;
-    let pins = stored.into_iter().map(|(name, known)| (name, known.pins));
-    Ok(Lock {
-        servers: pins.collect(),
-    })
+    pinned(&Operator::open(&state).await?, &policy.source().origin()).await
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::history::{Remembered, remembered};
-use super::{check_scope, check_server, load, survey};
+use super::{check_scope, check_server, general_stops, load, survey};
 use crate::cli::output::{self, Format};
 use crate::cli::{Exit, Outcome, Places};
 use crate::ledger::Operator;
@@ -19,8 +19,8 @@ pub(in crate::cli) struct Explain {
     #[arg(value_name = "SERVER/TOOL")]
     tool: String,
     /// The call's arguments, as a JSON object
-    #[arg(long, env = "POSTERN_ARGS", value_name = "JSON", default_value = "{}", value_parser = object)]
-    args: Json,
+    #[arg(long, env = "POSTERN_ARGS", value_name = "JSON", value_parser = object)]
+    args: Option<Json>,
     /// The caller's name
     #[arg(
         long,
@@ -74,7 +74,10 @@ impl Explain {
         let operator = Operator::open(&places.state_folder()?).await?;
         let mut run = match &self.run {
             Some(id) => operator.run_state(id, &policy.source().origin()).await?,
-            None => Run::default(),
+            None => Run {
+                stops: general_stops(&operator).await?,
+                ..Run::default()
+            },
         };
         run.step = self.step.or(run.step);
         run.labels.extend(self.labels);
@@ -107,7 +110,7 @@ impl Explain {
                 }
                 let Remembered { live, pins } = known.unwrap_or_default();
                 let call = Call {
-                    arguments: &self.args,
+                    arguments: &self.args.clone().unwrap_or_else(|| Json::of(&json!({}))),
                     caller: &caller,
                     run: &run,
                     now: SystemTime::now(),
@@ -163,10 +166,16 @@ impl Explain {
             self.tool,
             decision.mode()
         ))?;
-        decision
-            .message
-            .iter()
-            .try_for_each(|message| output::line(format_args!("The agent is told: {message}")))
+        if let Some(message) = &decision.message {
+            output::line(format_args!("The agent is told: {message}"))?;
+        }
+        match decision.cause {
+            Cause::BadArguments | Cause::UnsureRule if self.args.is_none() => {
+                output::line("This is a call with no arguments; give some with --args '{…}'.")
+            }
+            Cause::Stopped => output::line("See `postern stop list` and `postern stop lift`."),
+            _ => Ok(()),
+        }
     }
 }
 

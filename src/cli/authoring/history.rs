@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cli::Exit;
 use crate::ledger::{Entries, Filter, Kind, Operator, Time};
-use crate::policy::{Listing, Mode, Pins, Policy, Risk, Source};
+use crate::policy::{Listing, Lock, Mode, Pins, Policy, Risk, Source};
 use crate::wire::Json;
 
 /// Which part of the record to read.
@@ -191,4 +191,12 @@ pub(super) async fn remembered(
         servers.insert(stored.server, Remembered { live, pins });
     }
     Ok(servers)
+}
+
+/// The stored pins, as a lock file would hold them.
+pub(super) async fn pinned(operator: &Operator, origin: &str) -> Result<Lock, Exit> {
+    let stored = remembered(operator, origin).await?.into_iter();
+    Ok(Lock {
+        servers: stored.map(|(name, known)| (name, known.pins)).collect(),
+    })
 }

@@ -49,7 +49,16 @@ impl LockArgs {
                 .keys()
                 .map(|name| format!("{name} is not in the policy"));
             let faults = lacking.chain(spare).chain(changes.iter().map(heading));
-            return report(&policy, &faults.collect::<Vec<_>>());
+            let remedy = match (added.is_empty() && old.is_empty(), changes.is_empty()) {
+                (_, true) => "run `postern lock`",
+                (true, false) => {
+                    "review `postern tools diff`, then run `postern tools accept SERVER`"
+                }
+                (false, false) => {
+                    "run `postern lock`, review `postern tools diff`, then run `postern tools accept SERVER`"
+                }
+            };
+            return report(&policy, &faults.collect::<Vec<_>>(), remedy);
         }
         let file = write(&lock, &policy)?;
         let tools = lock.servers.values().map(|pins| pins.tools.len()).sum();
@@ -70,7 +79,7 @@ impl LockArgs {
     }
 }
 
-fn report(policy: &Policy, faults: &[String]) -> Outcome {
+fn report(policy: &Policy, faults: &[String], remedy: &str) -> Outcome {
     faults.iter().try_for_each(output::line)?;
     let file = lock_file(&policy.files()[0]);
     let file = file.display();
@@ -79,9 +88,7 @@ fn report(policy: &Policy, faults: &[String]) -> Outcome {
             "there is no {file}; run `postern lock`"
         ))),
         (_, []) => output::line(format_args!("{file} is up to date.")),
-        _ => Err(Exit::Failed(format!(
-            "{file} is out of date; run `postern lock`, and review changes with `postern tools diff`"
-        ))),
+        _ => Err(Exit::Failed(format!("{file} is out of date; {remedy}"))),
     }
 }
 

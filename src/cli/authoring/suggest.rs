@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::history::{History, Recorded, Selection};
+use super::history::{History, Recorded, Selection, pinned};
 use super::{count, load};
 use crate::cli::{Exit, Outcome, Places, output};
 use crate::ledger::{Kind, Operator, Status};
@@ -79,6 +79,20 @@ impl Suggest {
             "# Narrowed to the {} on record that reached a server.",
             count(total, "request")
         ))?;
+        let known = match policy.lock() {
+            Some(lock) => lock.clone(),
+            None => pinned(&history.operator, origin.as_deref().unwrap_or_default()).await?,
+        };
+        for server in policy.servers().map(|server| &server.name) {
+            let Some(Usage { tools, .. }) = usage.get_mut(server) else {
+                continue;
+            };
+            for read in policy.preview_reads(server, tools, &known) {
+                if tools.insert(read.clone()) {
+                    output::line(format_args!("# {server}/{read} is kept for previews."))?;
+                }
+            }
+        }
         for (index, (document, file)) in documents.iter().zip(policy.files()).enumerate() {
             let mut outline = Outline::of(document).map_err(Exit::usage)?;
             let Some(servers) = outline

@@ -42,7 +42,7 @@ impl Test {
                 views: HashMap::new(),
             };
             for case in &cases {
-                let faults = runner.run(case).map_err(Exit::usage)?;
+                let Checked { faults, note } = runner.run(case).map_err(Exit::usage)?;
                 let subject = [&case.tool, &case.resource, &case.prompt]
                     .into_iter()
                     .flatten()
@@ -55,6 +55,9 @@ impl Test {
                 if faults.is_empty() {
                     passed += 1;
                     output::line(format_args!("ok      {name}"))?;
+                    if let Some(note) = note {
+                        output::line(format_args!("          note: {note}"))?;
+                    }
                 } else {
                     failed += 1;
                     output::line(format_args!("FAILED  {name} ({})", document.place(case)))?;
@@ -72,6 +75,13 @@ impl Test {
     }
 }
 
+struct Checked {
+    /// What was not as expected.
+    faults: Vec<String>,
+    /// Why the case would pass whatever the policy said.
+    note: Option<String>,
+}
+
 struct Runner<'a> {
     policy: &'a Policy,
     document: &'a Document,
@@ -80,8 +90,7 @@ struct Runner<'a> {
 
 /// A misspelt name is refused as any unknown one is, so it is an error here: its case could pass.
 impl<'a> Runner<'a> {
-    /// Returns what was not as expected.
-    fn run(&mut self, case: &'a At<Case>) -> Result<Vec<String>, LoadError> {
+    fn run(&mut self, case: &'a At<Case>) -> Result<Checked, LoadError> {
         let (caller, run) = self.situation(case)?;
         let scope = Scope::of(&caller, &run);
         let ((Some(subject), None, None)
@@ -118,7 +127,8 @@ impl<'a> Runner<'a> {
             } else {
                 Expected::Hidden
             };
-            return Ok(case.expect.miss(found).into_iter().collect());
+            let faults = case.expect.miss(found).into_iter().collect();
+            return Ok(Checked { faults, note: None });
         }
 
         let Some(pins) = self
@@ -134,12 +144,12 @@ impl<'a> Runner<'a> {
             );
             return Err(self.document.mistake(subject, advice));
         };
-        if pins.tool(name).is_none() && case.expect != Expected::Hidden {
+        let absent = pins.tool(name).is_none().then(|| {
             let hint = did_you_mean(name, pins.tools.iter().map(|tool| tool.name.as_str()));
-            return Err(self.document.mistake(
-                subject,
-                format_args!("the lock file has no tool `{name}`{hint}"),
-            ));
+            format!("the lock file has no tool `{name}`{hint}")
+        });
+        if let Some(absent) = absent.as_ref().filter(|_| case.expect != Expected::Hidden) {
+            return Err(self.document.mistake(subject, absent));
         }
         let view = self.views.entry((&server.name, scope));
         let view =
@@ -165,7 +175,12 @@ impl<'a> Runner<'a> {
                     .map(|note| format!("{}: {}", note.step, note.text)),
             );
         }
-        Ok(faults)
+        let unfit = (decision.cause == Cause::BadArguments)
+            .then(|| "it is denied because its `args` do not fit the tool, not by a rule".into());
+        Ok(Checked {
+            faults,
+            note: absent.or(unfit),
+        })
     }
 
     fn situation(&self, case: &Case) -> Result<(Caller, Run), LoadError> {

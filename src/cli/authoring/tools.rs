@@ -5,12 +5,13 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::review::{Accept, Diff};
-use super::{check_scope, reached};
+use super::{check_scope, general_stops, reached};
 use crate::cli::output::{self, Format};
 use crate::cli::places::SourceArgs;
 use crate::cli::{Outcome, Places};
 use crate::gate::{Gate, Menu, Options};
-use crate::policy::{Mode, Risk, Scope};
+use crate::ledger::Operator;
+use crate::policy::{Mode, Risk, Scope, Stop};
 use crate::redact::Redact;
 
 #[derive(clap::Args)]
@@ -50,6 +51,8 @@ struct Row<'a> {
     /// Whether an agent is shown it.
     listed: bool,
     changed: bool,
+    /// Whether an operator has halted it for every run, whatever its mode.
+    stopped: bool,
 }
 
 impl Tools {
@@ -69,18 +72,27 @@ impl Tools {
         let gate = Gate::open(policy, &places.state_folder()?, Options::default()).await?;
         let menu = gate.inventory(&scope).await;
         gate.shut_down().await?;
+        let stops = general_stops(&Operator::open(&places.state_folder()?).await?).await?;
 
+        let rows = rows(&menu, &stops);
         let headings = ["server", "tool", "risk", "mode", "reason"];
-        self.format.list(&rows(&menu), headings, |row| {
-            let hidden = if row.listed { "" } else { " (hidden)" };
+        self.format.list(&rows, headings, |row| {
+            let state = match (row.listed, row.stopped) {
+                (false, _) => " (hidden)",
+                (true, true) => " (stopped)",
+                (true, false) => "",
+            };
             [
                 row.server.to_owned(),
                 row.name.clone(),
                 row.risk.to_string(),
-                format!("{}{hidden}", row.mode),
+                format!("{}{state}", row.mode),
                 row.reason.clone(),
             ]
         })?;
+        if rows.iter().any(|row| row.stopped) {
+            output::remark("Calls are refused until a stop is lifted; see `postern stop list`.");
+        }
         remark(&menu, &scope);
         let failures = menu
             .sections
@@ -90,7 +102,10 @@ impl Tools {
     }
 }
 
-fn rows(menu: &Menu) -> Vec<Row<'_>> {
+fn rows<'a>(menu: &'a Menu, stops: &[Stop]) -> Vec<Row<'a>> {
+    let is_stopped = |server: &str| {
+        (stops.iter()).any(|stop| stop.server.as_ref().is_none_or(|it| it == server))
+    };
     let views = menu.sections.iter().flat_map(|section| &section.view);
     let rows = views.flat_map(|view| {
         view.tools().map(|tool| Row {
@@ -101,6 +116,7 @@ fn rows(menu: &Menu) -> Vec<Row<'_>> {
             reason: tool.reason(),
             listed: tool.listed,
             changed: tool.changed,
+            stopped: is_stopped(&view.server().name),
         })
     });
     rows.collect()

@@ -16,6 +16,9 @@ use crate::upstream;
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("server").required(true).multiple(true))]
+#[command(override_usage = "postern add [OPTIONS] <NAME> -- <COMMAND>...
+       postern add [OPTIONS] <NAME> --url <URL>
+       postern add [OPTIONS] <NAME> --from <ENTRY> [-- <ARGUMENT>...]")]
 pub(in crate::cli) struct Add {
     /// What the policy will call the server
     name: String,
@@ -110,6 +113,7 @@ impl Add {
             self.name,
             file.path.display()
         ))?;
+        (draft.choices(&file.secrets_folder()).iter()).try_for_each(output::line)?;
         if file.policy.lock().is_some() {
             output::line("Its tools stay hidden until `postern lock` pins them.")?;
         }

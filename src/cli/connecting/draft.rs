@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::secrets::{is_secret, may_name_secret};
 use crate::policy::{Target, catalog};
 use crate::redact::SHORTEST_SECRET;
+use crate::redact::guess::{is_secret, may_name_secret};
 
 /// Beside the policy file.
 pub(super) const SECRETS_FOLDER: &str = "secrets";
@@ -82,6 +82,28 @@ impl Draft {
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.server.insert(key.to_owned(), value.into());
+    }
+
+    /// What was decided for the user, who should hear of it.
+    pub fn choices(&self, secrets_folder: &Path) -> Vec<String> {
+        let folder = self.server.get("cwd").and_then(Value::as_str);
+        let folder = folder.map(|cwd| format!("{} runs in {cwd}.", self.name));
+        let files = self.secrets.iter().map(|(name, _)| {
+            format!(
+                "A secret is kept in {}.",
+                secrets_folder.join(name).display()
+            )
+        });
+        let visible = self
+            .credentials
+            .iter()
+            .filter(|(_, it)| it["redact"] == false);
+        let visible = visible.map(|(name, _)| {
+            format!(
+                "{name} has `redact: false`, as it is under {SHORTEST_SECRET} bytes or seems no secret: an agent sees it if the server shows it."
+            )
+        });
+        folder.into_iter().chain(files).chain(visible).collect()
     }
 
     fn url(&mut self, url: &str, headers: Vec<(String, Input)>) -> Result<(), &'static str> {

@@ -33,6 +33,7 @@ struct Report {
     covered: Vec<String>,
     forwarded: Forwarded,
     rows: Vec<[String; 2]>,
+    choices: Vec<String>,
     changed: bool,
     has_secrets: bool,
 }
@@ -96,6 +97,9 @@ impl Report {
         let result = match added {
             Ok((draft, is_new)) => {
                 file.store_secrets(&draft)?;
+                if is_new {
+                    self.choices.extend(draft.choices(&file.secrets_folder()));
+                }
                 self.changed |= is_new;
                 self.has_secrets |= !draft.secrets.is_empty();
                 self.covered.push(name.to_owned());
@@ -124,14 +128,12 @@ impl Report {
 
     fn print_policy(&self, file: &PolicyFile) -> Outcome {
         output::text(format_args!("\nPolicy: {}", file.path.display()))?;
-        if self.has_secrets {
-            output::line(format_args!("Secrets: {}", file.secrets_folder().display()))?;
-        }
+        self.choices.iter().try_for_each(output::line)?;
         if !self.forwarded.is_empty() {
             let names: Vec<_> = self.forwarded.keys().map(String::as_str).collect();
             let names = names.join(", ");
             output::line(format_args!("Postern needs these variables: {names}"))?;
         }
-        Ok(())
+        output::line("No server was started; `postern tools` tries each.")
     }
 }

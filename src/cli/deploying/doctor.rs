@@ -156,7 +156,7 @@ impl Doctor {
 }
 
 fn load(places: &Places, state: &Path) -> Result<Policy, Exit> {
-    Policy::load(&Source::File(places.policy_file()?), state).map_err(Exit::usage)
+    crate::cli::places::load(&Source::File(places.policy_file()?), state)
 }
 
 /// Every way in which an enabled server is reached, whatever the environment.

@@ -4,6 +4,7 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 
 use super::functions::{ENV, MATCHES_LITERAL, regex};
+use super::traits::{self, Trait};
 use super::variables::Variable;
 use crate::policy::did_you_mean;
 
@@ -41,6 +42,7 @@ const COMMON_FUNCTIONS: [&str; 12] = [
 pub(super) struct References {
     pub variables: Vec<Variable>,
     pub keys: Vec<KeyPath>,
+    pub traits: Vec<Trait>,
     /// The variables of the enclosing macros, with the part of `args` that each ranges over.
     bound: Vec<(String, Option<KeyPath>)>,
 }
@@ -50,6 +52,7 @@ impl References {
     pub fn check(expression: &mut IdedExpr) -> Result<Self, String> {
         let mut references = Self::default();
         references.visit(expression)?;
+        references.traits.extend(traits::flags(expression));
         Ok(references)
     }
 
@@ -68,6 +71,9 @@ impl References {
                         select.field,
                         fields.join(", ")
                     ));
+                }
+                if select.test {
+                    self.traits.push(Trait::Guards(select.field.clone()));
                 }
                 let parent = self.visit(&mut select.operand)?;
                 return Ok(self.key(parent, &select.field));
@@ -140,6 +146,7 @@ impl References {
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
             paths.push(self.visit(operand)?);
         }
+        self.traits.extend(traits::of_call(call, &paths));
         let literal = |index: usize| match &call.args.get(index)?.expr {
             Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
             _ => None,

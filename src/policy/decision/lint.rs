@@ -1,6 +1,9 @@
 //! Finds what a policy says in vain.
 
+mod conditions;
+mod previews;
 mod rules;
+mod settings;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -42,9 +45,13 @@ impl Policy {
             .servers()
             .map(|server| self.survey(server, known))
             .collect();
-        for Survey { view, is_pinned } in surveys.iter().filter(|survey| survey.view.server.enabled)
-        {
+        for survey in surveys.iter().filter(|survey| survey.view.server.enabled) {
+            let Survey { view, is_pinned } = survey;
             let server = &view.server;
+            let unread = previews::faults(survey, self, known);
+            for fault in settings::faults(server).into_iter().chain(unread) {
+                warn(&server.place, fault);
+            }
             if self.lock.is_some() && !is_pinned && server.pin != PinMode::None {
                 warn(
                     &server.place,
@@ -91,7 +98,7 @@ impl Policy {
             }
         }
         for rule in &self.rules {
-            for fault in rules::faults(rule, &surveys) {
+            for fault in rules::faults(rule, &surveys, self) {
                 warn(&rule.place, format!("the rule `{}` {fault}", rule.name));
             }
         }

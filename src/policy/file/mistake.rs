@@ -98,7 +98,6 @@ pub(super) fn is_plain(word: &str) -> bool {
 
 /// The line with a caret under the column. Only keys, and a word that `message` quotes, are legible.
 pub(super) fn snippet(line: &str, place: &Place, message: &str) -> String {
-    const MARGIN: usize = 60;
     let is_structure = |c: char| c.is_whitespace() || "{}[],\"'#".contains(c);
     let mut masked = String::new();
     for piece in line.split_inclusive(is_structure) {
@@ -114,13 +113,15 @@ pub(super) fn snippet(line: &str, place: &Place, message: &str) -> String {
                 .map(|c| if c.is_whitespace() { ' ' } else { c }),
         );
     }
-    let before = place.column.saturating_sub(1);
+    excerpt(&masked, place.line, place.column)
+}
+
+/// The part of a masked line that is near the column, with a caret under that.
+pub(super) fn excerpt(masked: &str, line: usize, column: usize) -> String {
+    const MARGIN: usize = 60;
+    let before = column.saturating_sub(1);
     let skipped = before.saturating_sub(MARGIN);
     let shown: String = masked.chars().skip(skipped).take(2 * MARGIN).collect();
     let indent = " ".repeat(before - skipped);
-    format!(
-        "\n{:>5} | {}\n      | {indent}^",
-        place.line,
-        shown.trim_end()
-    )
+    format!("\n{line:>5} | {}\n      | {indent}^", shown.trim_end())
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
-use super::mistake::{LoadError, Place, is_plain, snippet, unknown};
+use super::mistake::{LoadError, Place, excerpt, is_plain, snippet, unknown};
 use super::values::At;
 use crate::policy::Condition;
+use crate::policy::condition::legible;
 
 const LEADING_TAG: &str = "YAML reads a leading `!` as a tag; put the value in quotes";
 
@@ -52,9 +53,22 @@ impl Document {
         serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
             let message = describe(error.original_error());
             match error.location() {
+                Some(location) if self.has_tag(location) => {
+                    self.mistake_at(location, LEADING_TAG.into())
+                }
                 Some(location) => self.mistake_at(location, message),
                 None => self.invalid(message),
             }
+        })
+    }
+
+    /// Whether a condition with a leading `!` begins before this place on its line.
+    fn has_tag(&self, location: Location) -> bool {
+        let Place { line, column, .. } = self.place_at(location);
+        let line = self.text.lines().nth(line.saturating_sub(1));
+        let parts = line.and_then(|line| line.split_once("when:"));
+        parts.is_some_and(|(before, value)| {
+            value.trim_start().starts_with('!') && before.chars().count() < column
         })
     }
 
@@ -93,7 +107,16 @@ impl Document {
         if before.trim_end_matches([' ', '\t']).ends_with('!') {
             return Err(self.mistake(text, LEADING_TAG));
         }
-        Condition::compile(text).map_err(|bad| self.mistake(text, bad))
+        Condition::compile(text).map_err(|bad| {
+            let (place, (line, column)) = (self.place(text), bad.at.unwrap_or((1, 1)));
+            let (masked, line) = (legible(text), line.saturating_sub(1));
+            let shown = masked.lines().nth(line).unwrap_or_default();
+            LoadError::Mistake {
+                snippet: excerpt(shown, place.line + line, column),
+                message: bad.to_string(),
+                place,
+            }
+        })
     }
 
     pub fn place<T>(&self, value: &At<T>) -> Place {

@@ -32,9 +32,18 @@ impl Lock {
                 servers,
             }) => Ok(Self { servers }),
             Ok(_) => Err("this Postern reads lock files of version 1 only".into()),
-            Err(cause) => Err(format!(
-                "not a valid lock file: {cause}; restore it, or delete it and run `postern lock`"
-            )),
+            Err(cause) => {
+                let damage = if text.lines().any(|line| line.starts_with("<<<<<<<")) {
+                    "it holds an unresolved merge conflict".into()
+                } else if cause.is_eof() {
+                    "it is empty or cut short".into()
+                } else {
+                    format!("line {} is not as `postern lock` writes it", cause.line())
+                };
+                Err(format!(
+                    "not a valid lock file: {damage}; restore it, or delete it and run `postern lock`"
+                ))
+            }
         }
     }
 

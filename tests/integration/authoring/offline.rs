@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::harness::*;
 
 /// A policy for one server, `s`, with a lock file, in the folder `p`.
-fn locked(more: &str) -> Sandbox {
+pub(super) fn locked(more: &str) -> Sandbox {
     let mut sandbox = Sandbox::new();
     let policy = format!(
         "version: 1\nservers:\n  s: {{command: absent, tools: [look, edit, delete_all]}}\n{more}"

@@ -80,3 +80,39 @@ fn suggest_writes_a_first_policy_for_a_server_run_with_no_file() {
     assert_contains(&suggested, "tools: [read]");
     assert_eq!(changes(&sandbox, &suggested), [""; 0]);
 }
+
+#[test]
+fn suggest_keeps_the_read_that_previews_a_write() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.write("work/a.txt", "old");
+    sandbox.policy(&format!(
+        "servers: {{files: {{command: mcp-server-filesystem, args: [{:?}], tools: [read_text_file, 'list_*', write_file]}}}}\napprovals: {{wait: 0s}}",
+        sandbox.path("work")
+    ));
+    let postern = sandbox.run(&[]);
+    let write = json!({"path": file, "content": "new"});
+    let id = postern
+        .connect("/mcp/files")
+        .call("write_file", write)
+        .proposal();
+    sandbox.cli(&["approve", &id]).success();
+    postern.stop();
+    let suggested = sandbox.cli(&["suggest"]).success();
+    assert_contains(&suggested, "tools: [read_text_file, write_file]");
+
+    sandbox.cli(&["check", "--strict"]).success();
+    let lost = "a held `write_file` gets no preview";
+    sandbox.edit_policy(
+        "approvals",
+        "profiles: {default: {tools: [files/write_file]}}\napprovals",
+    );
+    assert_contains(
+        &sandbox.cli(&["check"]).success(),
+        &format!("`default`, {lost}"),
+    );
+    sandbox.edit_policy("read_text_file,", "");
+    assert_contains(
+        &sandbox.cli(&["check"]).success(),
+        &format!("warning: {lost}"),
+    );
+}

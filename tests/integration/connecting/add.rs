@@ -107,10 +107,27 @@ fn a_failure_leaves_the_policy_as_it_was() {
         ("a/b -- mcp-server-memory", 2, "letters, digits"),
         ("s --from filesystem", 2, "-- FOLDER"),
         ("s", 2, "--url"),
+        ("s mcp-server-memory", 2, "<NAME> -- <COMMAND>"),
     ] {
         let arguments: Vec<_> = ["add"].into_iter().chain(arguments.split(' ')).collect();
         assert_contains(&sandbox.cli(&arguments).exits(status), cause);
         assert_eq!(sandbox.read(Sandbox::POLICY), before);
     }
     assert!(!sandbox.path("config/secrets/s-token").exists());
+}
+
+#[test]
+fn a_stored_secret_and_one_too_short_to_redact_are_mentioned() {
+    let add = [
+        "add",
+        "s",
+        "--env",
+        "API_KEY=abc123",
+        "--",
+        "mcp-server-memory",
+    ];
+    let said = sandbox().cli(&add).success();
+    assert_contains(&said, "secrets/s-api-key");
+    assert_contains(&said, "s-api-key has `redact: false`");
+    assert_lacks(&said, "abc123");
 }

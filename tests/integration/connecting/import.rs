@@ -175,6 +175,12 @@ fn what_cannot_be_imported_changes_nothing_and_says_why() {
             1,
             "http://",
         ),
+        (
+            "a.json",
+            r#"{"servers": {"b": {"command": "b", "args": ["./lost.js"]}}}"#,
+            1,
+            "./lost.js is not in",
+        ),
         ("a.toml", &inline, 1, "a section of its own"),
     ] {
         sandbox.write(file, text);

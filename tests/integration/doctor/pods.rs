@@ -74,6 +74,11 @@ fn each_way_round_in_a_pod_is_found() {
             "emptyDir: {}",
             "loses the state folder",
         ),
+        (
+            "{file: /run/secrets/postern/",
+            "{file: /run/other/",
+            "mounts nothing at the secret /run/other/github/token",
+        ),
         ("restartPolicy: Always", "", "not a native sidecar"),
     ];
     each(rows, |(from, to, found)| {
@@ -149,6 +154,8 @@ fn manifests_that_cannot_be_judged_are_bad_usage() {
         ("", "no container"),
         ("containers: [{name: agent}]", "no container"),
         ("a: b\nstringData: hunter2: x", "line 2"),
+        ("a:\n\tb: hunter2", "line 2 has a tab"),
+        ("a: b\nc:\u{a0}hunter2\nd: e", "line 2 has a no-break space"),
     ];
     each(rows, |(manifests, cause)| {
         sandbox.write("work/pod.yaml", manifests);

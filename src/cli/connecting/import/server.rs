@@ -88,6 +88,10 @@ fn command(program: &str, settings: &Value, variables: &mut Variables) -> Result
                 .collect(),
         ),
         None => {
+            // Only a project's config says where its client starts servers.
+            if variables.config.project().is_none() {
+                check_relative_paths(words.iter().chain([&program]), &start)?;
+            }
             let relative = words
                 .iter()
                 .chain([&program])
@@ -108,6 +112,22 @@ fn command(program: &str, settings: &Value, variables: &mut Variables) -> Result
         args,
         cwd,
         env,
+    })
+}
+
+fn check_relative_paths<'a>(
+    words: impl Iterator<Item = &'a String>,
+    folder: &Path,
+) -> Result<(), String> {
+    let mut paths = words.filter_map(|word| word.rsplit('=').next());
+    let is_lost = |path: &&str| {
+        (path.starts_with("./") || path.starts_with("../")) && !folder.join(path).exists()
+    };
+    paths.find(is_lost).map_or(Ok(()), |path| {
+        Err(format!(
+            "{path} is not in {}; import from its folder, or give it a `cwd`",
+            folder.display()
+        ))
     })
 }
 

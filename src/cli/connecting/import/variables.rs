@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::client_config::ClientConfig;
 use crate::cli::connecting::draft::Input;
-use crate::cli::connecting::secrets::{is_secret, may_name_secret};
+use crate::redact::guess::{is_secret, may_name_secret};
 
 /// The environment that a client must give Postern: each name, and its value in the client's syntax.
 pub(super) type Forwarded = IndexMap<String, String>;

@@ -41,7 +41,8 @@ impl Manifest {
         // The parser's own message quotes the file, which may hold Secrets.
         let documents: Vec<Value> = serde_saphyr::from_multiple(&text).map_err(|error| {
             unusable(error.location().map_or("not YAML".into(), |at| {
-                format!("not YAML at line {}", at.line())
+                let cause = unseen_cause(&text, at.line() as usize).unwrap_or_default();
+                format!("not YAML at line {}{cause}", at.line())
             }))
         })?;
         let objects =
@@ -202,6 +203,23 @@ impl<'a> Mount<'a> {
     pub fn sources(self) -> impl Iterator<Item = &'a Value> {
         std::iter::once(self.volume).chain(each(&self.volume["projected"]["sources"]))
     }
+}
+
+/// White space that looks like a space, on or just before the line where the parser gave up.
+fn unseen_cause(text: &str, line: usize) -> Option<String> {
+    let mut near = (1..)
+        .zip(text.lines())
+        .take(line)
+        .skip(line.saturating_sub(2));
+    near.find_map(|(number, line)| {
+        let kind = match line.chars().find(|c| c.is_whitespace() && *c != ' ')? {
+            '\t' => "a tab",
+            _ => "a no-break space",
+        };
+        Some(format!(
+            ": line {number} has {kind}, where YAML needs plain spaces"
+        ))
+    })
 }
 
 pub(super) fn each(list: &Value) -> impl Iterator<Item = &Value> {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::finding::{Finding, Kind, Private};
 use super::manifest::{Container, Manifest, each, text};
 
+const MOUNTED_BY_KUBERNETES: &str = "/var/run/secrets/kubernetes.io";
+
 pub(super) fn check(
     manifest: &Manifest,
     postern: Container,
@@ -124,6 +126,12 @@ fn set_up(postern: Container, private: &[Private]) -> Vec<Finding> {
                 found(
                     format!("{workload} mounts {it} by subPath, so edits never arrive"),
                     "Mount the whole volume.",
+                );
+            }
+            Kind::Secret if mount.is_none() && !it.path.starts_with(MOUNTED_BY_KUBERNETES) => {
+                found(
+                    format!("{workload} mounts nothing at {it}"),
+                    "Mount its Secret in Postern's container, or correct the path in the policy.",
                 );
             }
             Kind::State if fleeting => {

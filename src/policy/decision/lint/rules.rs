@@ -1,21 +1,18 @@
-//! Rules that never match, never win, or name an argument that does not exist.
+//! Rules that never match or never win.
 
-use std::collections::BTreeSet;
-
-use super::{Survey, matching, unmatched};
-use crate::policy::decision::arguments::input_schema;
+use super::{Survey, conditions, matching, unmatched};
 use crate::policy::file::Access;
 use crate::policy::rule::Rule;
-use crate::policy::{Mode, Risk, ToolView, did_you_mean};
+use crate::policy::{Mode, Policy, Risk, ToolView};
 
 /// A tool that a rule matches.
-struct Reached<'a> {
-    survey: &'a Survey,
-    tool: &'a ToolView,
+pub(super) struct Reached<'a> {
+    pub survey: &'a Survey,
+    pub tool: &'a ToolView,
     exact: bool,
 }
 
-pub(super) fn faults(rule: &Rule, surveys: &[Survey]) -> Vec<String> {
+pub(super) fn faults(rule: &Rule, surveys: &[Survey], policy: &Policy) -> Vec<String> {
     if rule.tools.is_empty() {
         return vec!["can never match: it has no `tools`".into()];
     }
@@ -64,7 +61,18 @@ pub(super) fn faults(rule: &Rule, surveys: &[Survey]) -> Vec<String> {
     {
         faults.extend(losses.first().map(|loss| format!("never wins: {loss}")));
     }
-    faults.extend(missing_arguments(rule, &reached));
+    let never_held = |it: &Reached| it.survey.is_pinned && !it.tool.may_hold;
+    if rule.approvals > 1
+        && (rule.mode == Some(Mode::Allow) || !reached.is_empty() && reached.iter().all(never_held))
+    {
+        faults.push(format!(
+            "asks for {} approvals, but holds no call; give it `mode: require_approval`",
+            rule.approvals
+        ));
+    }
+    if let Some(when) = &rule.when {
+        faults.extend(conditions::faults(when, &reached, policy));
+    }
     faults
 }
 
@@ -139,38 +147,4 @@ fn loss(
         .into_iter()
         .flatten();
     losses.collect::<Option<Vec<_>>>()?.pop()
-}
-
-/// The arguments that the rule names and that none of its tools has.
-fn missing_arguments(rule: &Rule, reached: &[Reached]) -> Vec<String> {
-    let named = rule
-        .when
-        .iter()
-        .flat_map(|when| when.keys())
-        .filter_map(|path| path.first());
-    let mut missing: BTreeSet<_> = named.collect();
-    let mut known = BTreeSet::new();
-    for Reached { tool, .. } in reached {
-        let schema = input_schema(&tool.definition).filter(|_| !missing.is_empty());
-        let Some(properties) = schema
-            .as_ref()
-            .and_then(|schema| schema["properties"].as_object())
-        else {
-            return Vec::new();
-        };
-        missing.retain(|name| !properties.contains_key(*name));
-        known.extend(properties.keys().cloned());
-    }
-    let subject = match reached {
-        [] => return Vec::new(),
-        [one] => format!("`{}` lacks", one.tool.name),
-        _ => "none of its tools has".into(),
-    };
-    let describe = |name: &String| {
-        format!(
-            "names the argument `{name}`, which {subject}{}",
-            did_you_mean(name, known.iter().map(String::as_str))
-        )
-    };
-    missing.into_iter().map(describe).collect()
 }

@@ -1,4 +1,4 @@
-//! Guesses which settings are secrets. A wrong yes costs a file, so it leans that way.
+//! Guesses which settings are secrets.
 
 use std::sync::LazyLock;
 
@@ -29,18 +29,29 @@ static DATABASE_ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| regex("(?i)(database|db|postgres|mysql|mongo|redis).*ur[il]"));
 
 /// Whether to expect a secret under this name, where the value cannot be seen.
-pub(super) fn may_name_secret(name: &str) -> bool {
+pub fn may_name_secret(name: &str) -> bool {
     NAME.is_match(name) || DATABASE_ADDRESS.is_match(name)
 }
 
-/// Whether `value`, found under `name`, is a secret.
-pub(super) fn is_secret(name: &str, value: &str) -> bool {
+/// Whether `value`, found under `name`, is a secret. It leans towards yes.
+pub fn is_secret(name: &str, value: &str) -> bool {
     let path = value.starts_with(['/', '~', '.']) && !value.contains(['+', '=']);
     let harmless = path || ["", "true", "false", "0", "1"].contains(&value);
-    let random = LONG_RUN.is_match(value)
+    TELLTALE.is_match(value) || !harmless && (is_random(value) || NAME.is_match(name))
+}
+
+/// The same for where a wrong yes would be a nuisance.
+pub fn is_plainly_secret(name: &str, value: &str) -> bool {
+    static SURE_NAME: LazyLock<Regex> =
+        LazyLock::new(|| regex("(?i)(token|secret|password|api.?key|authorization)$"));
+    let is_named = SURE_NAME.is_match(name) || NAME.is_match(name) && is_random(value);
+    TELLTALE.is_match(value) || is_named && is_secret(name, value)
+}
+
+fn is_random(value: &str) -> bool {
+    LONG_RUN.is_match(value)
         && value.contains(|c: char| c.is_ascii_digit())
-        && value.contains(|c: char| c.is_ascii_alphabetic());
-    TELLTALE.is_match(value) || !harmless && (random || NAME.is_match(name))
+        && value.contains(|c: char| c.is_ascii_alphabetic())
 }
 
 #[cfg(test)]
