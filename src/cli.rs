@@ -98,11 +98,13 @@ fn dispatch(
     }: Cli,
 ) -> Outcome {
     let serves = matches!(command, Command::Serving(_));
-    system::log::init(log.unwrap_or(if serves {
+    let usual = if serves {
         LevelFilter::INFO
     } else {
         LevelFilter::WARN
-    }));
+    };
+    let reports_outages = matches!(command, Command::Authoring(_) | Command::Connecting(_));
+    system::log::init(log.unwrap_or(usual), !reports_outages);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

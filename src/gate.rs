@@ -89,7 +89,7 @@ impl Gate {
         state_folder: &Path,
         options: Options,
     ) -> Result<Arc<Self>, ledger::Error> {
-        credential::preload(policy.credentials());
+        learn_secrets(&policy);
         crate::system::sandbox::shut_out_servers(&policy);
         let service = Service {
             origin: policy.source().origin(),
@@ -135,7 +135,7 @@ impl Gate {
 
     /// Puts a new policy in force. Servers whose connection is unchanged keep their links.
     pub fn reload(&self, policy: Policy) {
-        credential::preload(policy.credentials());
+        learn_secrets(&policy);
         crate::system::sandbox::shut_out_servers(&policy);
         self.policy.store(Arc::new(policy));
         self.take_effect();
@@ -153,11 +153,11 @@ impl Gate {
         let policy = self.policy();
         self.ledger.configure(&policy.record);
         self.note_policy("loaded", None);
-        tracing::info!(
-            version = policy.version(),
-            "policy loaded from {}",
-            policy.source()
-        );
+        let version = policy.version();
+        match policy.source() {
+            file @ Source::File(_) => tracing::info!(version, "policy loaded from {file}"),
+            server => tracing::info!(version, "no policy file: {server} has the default modes"),
+        }
         for profile in policy.profiles() {
             if let Some(until) = profile.observing(std::time::SystemTime::now()) {
                 let until = humantime::format_rfc3339_seconds(until);
@@ -297,5 +297,14 @@ impl Gate {
         }
         self.upstreams.end_all();
         retired
+    }
+}
+
+fn learn_secrets(policy: &Policy) {
+    credential::preload(policy.credentials());
+    for (name, value) in policy.inline_secrets() {
+        // A server may echo a header's token without its scheme.
+        let token = value.strip_prefix("Bearer ").unwrap_or(value);
+        crate::redact::learn(name, token);
     }
 }

@@ -100,6 +100,11 @@ impl Serving {
         let profile = local
             .as_ref()
             .map_or(self.flags.profile.clone(), |caller| caller.profile.clone());
+        if local.is_some()
+            && let Err(missing) = policy.profile(profile.as_deref())
+        {
+            tracing::warn!("agents will get no tools: {missing}");
+        }
         let gate = Gate::open(
             policy,
             state_folder,

@@ -45,7 +45,9 @@ pub struct Policy {
 pub enum NoSuchProfile {
     #[error("the policy has no profile `{}`{hint}", .name.escape_debug())]
     Named { name: String, hint: String },
-    #[error("no profile is named, and the policy has profiles but none called `default`")]
+    #[error(
+        "no profile is named, and the policy has profiles but none called `default`; name one with --profile"
+    )]
     Default,
 }
 

@@ -14,13 +14,21 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::redact::Redact;
 
 /// Starts logging at `level`. Later calls do nothing.
-pub fn init(level: LevelFilter) {
+pub fn init(level: LevelFilter, logs_outages: bool) {
     let format = match io::stderr().is_terminal() {
         true => Format::Readable,
         false => Format::Json,
     };
     // Dependencies log headers and statements in forms that the redactor cannot know.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let ours = ours.with_target(
+        OUTAGES,
+        if logs_outages {
+            level
+        } else {
+            LevelFilter::OFF
+        },
+    );
     let subscriber = tracing_subscriber::registry().with(ours).with(format);
     if tracing::subscriber::set_global_default(subscriber).is_ok() {
         // A panic's message may quote the text that caused it.
@@ -31,6 +39,9 @@ pub fn init(level: LevelFilter) {
         }));
     }
 }
+
+/// The target for a server that cannot be reached, which some commands report themselves.
+pub const OUTAGES: &str = "postern::outages";
 
 /// Writes JSON documents that are already redacted, a line each, whatever the level and format.
 pub fn documents(name: &str, documents: &[String]) -> io::Result<()> {

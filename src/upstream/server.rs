@@ -338,7 +338,7 @@ impl Shared {
             }
             Err(failure) => {
                 if before.failure.as_ref().map(Failure::to_string) != Some(failure.to_string()) {
-                    tracing::warn!(server, "server is unavailable: {failure}");
+                    tracing::warn!(target: crate::system::log::OUTAGES, server, "server is unavailable: {failure}");
                 }
                 Health {
                     catalog: before.catalog.clone(),
