@@ -94,7 +94,7 @@ impl Identifier {
             && let Some((leaf, intermediates)) = peer.certificates.split_first()
         {
             authority.identify(leaf, intermediates, &self.flags)?
-        } else if self.trusts_loopback() && peer.address.to_canonical().is_loopback() {
+        } else if self.callers.trust_loopback() && peer.address.to_canonical().is_loopback() {
             Identity {
                 caller: self.local()?,
                 expires: None,
@@ -118,10 +118,6 @@ impl Identifier {
         self.authority
             .as_ref()
             .map_or(&[], |authority| &authority.roots)
-    }
-
-    fn trusts_loopback(&self) -> bool {
-        self.callers.loopback.is_some() || self.callers.is_empty()
     }
 
     async fn by_token(&self, token: &[u8]) -> Result<Identity, Refusal> {
@@ -151,6 +147,6 @@ fn bearer(headers: &HeaderMap) -> Result<Option<&[u8]>, Refusal> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => {
             Ok(Some(token.trim_ascii()))
         }
-        _ => Err(Refusal::NoProof),
+        _ => Err(Refusal::NoScheme),
     }
 }

@@ -9,6 +9,8 @@ use crate::policy::callers::Unmapped;
 pub enum Refusal {
     #[error("the request has no bearer token or other proof of who is asking")]
     NoProof,
+    #[error("the Authorization header must be `Bearer`, a space, and then the token")]
+    NoScheme,
     #[error("the request has several Authorization headers")]
     SeveralTokens,
     #[error("the token {0}")]
@@ -33,6 +35,7 @@ impl Refusal {
         match self {
             Self::SeveralTokens => StatusCode::BAD_REQUEST,
             Self::NoProof
+            | Self::NoScheme
             | Self::Token(_)
             | Self::Claim(_)
             | Self::Certificate(_)

@@ -49,7 +49,7 @@ impl Identifier {
         let usual = self.scopes().map(|scopes| scopes.join(" "));
         let (error, scope) = match refusal {
             Refusal::Unmapped(_) | Refusal::KeysUnavailable => return None,
-            Refusal::NoProof | Refusal::Certificate(_) => (None, usual),
+            Refusal::NoProof | Refusal::NoScheme | Refusal::Certificate(_) => (None, usual),
             Refusal::SeveralTokens => (Some("invalid_request"), usual),
             Refusal::Token(_) | Refusal::Claim(_) | Refusal::Expired => {
                 (Some("invalid_token"), usual)

@@ -15,7 +15,7 @@ pub use scalars::{Instant, Sha256, TrustedUrl};
 /// Where Kubernetes mounts a pod's own token and the cluster's CA.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// The ways in which a caller may prove who it is. With none, only loopback is served.
+/// The ways in which a caller may prove who it is. Without the section, only loopback is served.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Callers {
@@ -31,6 +31,9 @@ pub struct Callers {
     pub tokens: BTreeMap<String, StaticToken>,
     /// Requests from loopback that bring no proof. In a pod they are the pod's.
     pub loopback: Option<Loopback>,
+    /// Whether the policy has the section, even one whose last proof has been removed.
+    #[serde(skip)]
+    pub is_written: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -112,11 +115,21 @@ pub enum Invalid {
 
 impl Callers {
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        *self
+            == Self {
+                is_written: self.is_written,
+                ..Self::default()
+            }
+    }
+
+    /// Whether a request from loopback needs no proof.
+    pub fn trust_loopback(&self) -> bool {
+        self.loopback.is_some() || !self.is_written && self.is_empty()
     }
 
     /// Starts relative paths at `base`, and checks what no single value can show.
     pub fn resolve(&mut self, base: &Path) -> Result<(), Invalid> {
+        self.is_written = true;
         let cluster = self.kubernetes.iter_mut();
         let issuers = self.oidc.iter_mut();
         cluster

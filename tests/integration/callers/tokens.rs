@@ -27,6 +27,9 @@ fn a_token_works_from_the_printed_lines_until_they_are_removed() {
     );
     assert_refused(bearing(&postern, &format!("{token}x")), 401, "known token");
 
+    let bare = Request::post(&postern.url("/mcp/s"), "").header("Authorization", &token);
+    assert_refused(bare, 401, "`Bearer`");
+
     let anonymous = knock(Request::post(&postern.url("/mcp/s"), ""));
     assert_eq!(anonymous.status, 401);
     assert_eq!(
@@ -45,6 +48,14 @@ fn a_token_works_from_the_printed_lines_until_they_are_removed() {
         knock(bearing(&postern, &token)).status == 401
     });
     assert_refused(bearing(&postern, &expired), 401, "expired");
+
+    policy(&sandbox, &server, "callers: {tokens: {}}");
+    until("the last token to be revoked", || {
+        !knock(bearing(&postern, &expired))
+            .text()
+            .contains("expired")
+    });
+    assert_refused(bearing(&postern, &expired), 401, "proof");
 }
 
 #[test]
