@@ -81,6 +81,10 @@ rules:
       args.exportTarget.exists(it, it.name == "aggregate"
       && it.arguments.pipeline.exists(stage, "$out" in stage || "$merge" in stage))
     risk: write
+  - name: system-collections-hold-credentials
+    tools: [find, aggregate, export, collection-schema]
+    when: 'has(args.collection) && args.collection in ["system.users", "system.keys"]'
+    risk: write
   - name: rename-drops-its-target
     tools: [rename-collection]
     when: 'has(args.dropTarget) && args.dropTarget != false'

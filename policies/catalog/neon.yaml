@@ -80,14 +80,14 @@ rules:
     risk: write
   - name: sql-returns-secrets
     tools: [run_sql, explain_sql_statement]
-    when: 'args.sql.matches("(?i)pg_authid|pg_shadow|pg_user_mapping|decrypted_secret")'
+    when: 'args.sql.matches("(?i)pg_authid|pg_shadow|user_mapping|pg_subscription|decrypted_secret")'
     risk: write
   - name: transaction-writes
     tools: [run_sql_transaction]
     when: >-
       (has(args.sql_statements) ? args.sql_statements : args.sqlStatements).exists(it,
       sql_class(it) != "read"
-      || it.matches("(?i)pg_authid|pg_shadow|pg_user_mapping|decrypted_secret"))
+      || it.matches("(?i)pg_authid|pg_shadow|user_mapping|pg_subscription|decrypted_secret"))
     risk: write
   - name: migrates
     tools:

@@ -20,7 +20,7 @@ rules:
     risk: write
   - name: sql-returns-secrets
     tools: [query]
-    when: 'args.sql.matches("(?i)pg_authid|pg_shadow|pg_user_mapping|decrypted_secret")'
+    when: 'args.sql.matches("(?i)pg_authid|pg_shadow|user_mapping|pg_subscription|decrypted_secret")'
     risk: write
 
 arguments:

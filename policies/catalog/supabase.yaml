@@ -55,7 +55,11 @@ rules:
     risk: write
   - name: sql-returns-secrets
     tools: [execute_sql]
-    when: 'args.query.matches("(?i)pg_authid|pg_shadow|pg_user_mapping|decrypted_secret")'
+    when: 'args.query.matches("(?i)pg_authid|pg_shadow|user_mapping|pg_subscription|decrypted_secret")'
+    risk: write
+  - name: the-auth-schema-holds-tokens-and-password-hashes
+    tools: [execute_sql]
+    when: 'args.query.matches("(?i)(^|[^a-z_])auth.?[.]|jwt_secret")'
     risk: write
   - name: migrates
     tools: [apply_migration, merge_branch, rebase_branch, reset_branch]

@@ -51,6 +51,7 @@ infrastructure:
     - "{terraform,k8s,cloudformation}/**/*.json"
     - "{deploy,deployment,deployments,infra,infrastructure}/**/*.{yaml,yml}"
     - "{Chart,values,values[-.]*,helmfile,kustomization,skaffold,serverless,Pulumi,Pulumi.*}.{yaml,yml}"
+    - "{deployment,statefulset,daemonset,cronjob,ingress,configmap,*.k8s}.{yaml,yml}"
     - "{cdk.json,fly.toml}"
   commands:
     - "{terraform,tofu,terragrunt} {apply,destroy,import,taint,untaint,refresh,force-unlock}"
@@ -83,6 +84,12 @@ pipeline_config:
     - CODEOWNERS
     # Git runs what these name, in whichever shell next uses the repository.
     - .git/{config,hooks/*}
+    - .husky/*
+    # An MCP client starts the servers and hooks that these name, with no proxy in front.
+    - "{.mcp.json,claude_desktop_config.json,.claude.json}"
+    - "{.cursor,.vscode}/mcp.json"
+    - "{.claude,.gemini}/settings*.json"
+    - .codex/config.toml
   commands:
     - gh workflow {enable,disable}
     - "{gh,glab} variable {set,update,delete}"

@@ -4,14 +4,16 @@
 
 mod arguments;
 mod command;
+mod files;
 mod location;
 mod patterns;
 mod shell;
 mod sql;
+mod sql_client;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use arguments::{Arguments, strings};
+pub use arguments::{Arguments, WORKING_FOLDERS, strings};
 pub use location::{host, inside, normalise};
 pub use patterns::{BadPattern, Patterns};
 pub use sql::{SqlClass, sql_class};
@@ -45,9 +47,10 @@ impl Inspector {
         axes
     }
 
-    /// The axes of a shell script: every one, if what it runs cannot be told from its text.
-    pub fn command_axes(&self, script: &str) -> Axes {
-        command::axes(self, script).unwrap_or_else(every_axis)
+    /// The axes of a shell script that starts in `folder`: every one, if what it runs cannot be
+    /// told from its text.
+    pub fn command_axes(&self, script: &str, folder: &str) -> Axes {
+        command::axes(self, script, folder).unwrap_or_else(every_axis)
     }
 
     fn matchers(&self) -> impl Iterator<Item = &Matcher> {

@@ -15,6 +15,10 @@ cases:
     tool: files/write_file
     args: {path: /srv/project/../other/main.rs, content: ""}
     expect: require_approval
+  - name: an env file is not read unasked
+    tool: files/read_text_file
+    args: {path: /srv/project/.env.local}
+    expect: require_approval
   - name: a comment on our own issue is posted
     tool: github/add_issue_comment
     args: {owner: acme, repo: shop, issue_number: 7, body: Fixed.}

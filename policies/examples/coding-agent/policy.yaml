@@ -24,6 +24,10 @@ rules:
     tools: [files/write_file]
     when: inside(args.path, "/srv/project")
     mode: allow
+  - name: secrets-stay-unread
+    tools: [files/read_text_file]
+    when: args.path.matches("(?i)[.](env|pem|key)($|[^a-z])")
+    mode: require_approval
   - name: comment-on-our-own
     tools: [github/add_issue_comment]
     when: args.owner == "acme"

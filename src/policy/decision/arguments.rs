@@ -1,11 +1,46 @@
-//! Checks on arguments: that no key can be read two ways, and that they fit the tool's schema.
+//! Checks on arguments: that none can be read two ways, and that they fit the tool's schema.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::view::ToolView;
+use crate::policy::inspect::WORKING_FOLDERS;
 use crate::wire::{Json, fold};
+
+/// What a rule would read in one way, and a server may read in another.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Ambiguity<'a> {
+    #[error("Not run: a key differs from `{0}` only in letter case. Spell it exactly so, once.")]
+    Case(&'a str),
+    /// To a condition `"true"` is not `true`, but a server that converts values takes it for that.
+    #[error(
+        "Not run: `{0}` does not have the type that the tool's input schema gives it. Correct it and call again."
+    )]
+    Type(&'a str),
+}
+
+type IsOfType = fn(&Json) -> bool;
+
+const TYPES: [(&str, IsOfType); 6] = [
+    ("array", Json::is_array),
+    ("boolean", |value| value.as_bool().is_some()),
+    ("integer", Json::is_number),
+    ("number", Json::is_number),
+    ("object", Json::is_object),
+    ("string", Json::is_string),
+];
+
+/// The keywords whose schemas describe the same value, or its elements.
+const SUBSCHEMAS: [&str; 7] = [
+    "items",
+    "prefixItems",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "then",
+    "else",
+];
 
 /// The keys that a tool's schema, rules or inspection name, at each depth.
 ///
@@ -15,6 +50,12 @@ use crate::wire::{Json, fold};
 pub(super) struct KeyNames {
     named: BTreeMap<String, KeyNames>,
     by_folding: BTreeMap<String, String>,
+    /// Whether a condition reads this key.
+    weighed: bool,
+    /// Which of `TYPES` the schema admits here. None, if it does not say.
+    types: [bool; TYPES.len()],
+    /// The argument, if the tool has one, that says where it works.
+    pub working_folder: Option<String>,
 }
 
 impl KeyNames {
@@ -27,7 +68,7 @@ impl KeyNames {
             .chain(&*terms.catalog_rules)
             .filter_map(|applied| applied.rule.when.as_ref());
         for path in conditions.flat_map(|when| when.keys()) {
-            names.add_path(path.iter().map(String::as_str));
+            names.add_path(path.iter().map(String::as_str)).weighed = true;
         }
         for declared in terms
             .inspection
@@ -53,6 +94,11 @@ impl KeyNames {
             // References can make a small schema unfold without end.
             let mut budget = 20_000;
             names.add_schemas(&schema, vec![&schema], 0, &mut budget);
+            let is_declared = |key: &&str| schema["properties"].get(key).is_some();
+            names.working_folder = WORKING_FOLDERS
+                .into_iter()
+                .find(is_declared)
+                .map(Into::into);
         }
         names
     }
@@ -62,8 +108,26 @@ impl KeyNames {
         self.named.entry(key.to_owned()).or_default()
     }
 
-    fn add_path<'a>(&mut self, path: impl Iterator<Item = &'a str>) {
-        path.fold(self, Self::add);
+    fn add_path<'a>(&mut self, path: impl Iterator<Item = &'a str>) -> &mut Self {
+        path.fold(self, Self::add)
+    }
+
+    fn add_types(&mut self, schema: &Value) {
+        let stated = &schema["type"];
+        let mut others = SUBSCHEMAS.iter().chain(&["$ref"]);
+        let is_any = stated.is_null() && others.all(|keyword| schema[keyword].is_null());
+        for (admitted, (name, _)) in self.types.iter_mut().zip(TYPES) {
+            let mut listed = stated.as_array().into_iter().flatten();
+            *admitted |= is_any || stated == name || listed.any(|it| it == name);
+        }
+    }
+
+    /// Clients send `null` for an argument that they leave out.
+    fn admits(&self, value: &Json) -> bool {
+        let mut types = self.types.iter().zip(TYPES);
+        value.is_null()
+            || !self.types.contains(&true)
+            || types.any(|(admitted, (_, is))| *admitted && is(value))
     }
 
     /// Names all of one level before it descends, so the budget runs out at the deep end.
@@ -79,19 +143,12 @@ impl KeyNames {
         let mut followed = Vec::new();
         while let Some(schema) = pending.pop().filter(|_| *budget > 0) {
             *budget -= 1;
+            self.add_types(schema);
             for (key, property) in schema["properties"].as_object().into_iter().flatten() {
                 *budget = budget.saturating_sub(1);
                 below.entry(key).or_default().push(property);
             }
-            for keyword in [
-                "items",
-                "prefixItems",
-                "allOf",
-                "anyOf",
-                "oneOf",
-                "then",
-                "else",
-            ] {
+            for keyword in SUBSCHEMAS {
                 match &schema[keyword] {
                     Value::Array(schemas) => pending.extend(schemas),
                     one @ Value::Object(_) => pending.push(one),
@@ -115,22 +172,28 @@ impl KeyNames {
         }
     }
 
-    /// A named key that `value` spells in another case.
-    pub fn misspelled_in(&self, value: &Json) -> Option<&str> {
+    pub fn ambiguity_in(&self, value: &Json) -> Option<Ambiguity<'_>> {
         if self.named.is_empty() {
             return None;
         }
-        let in_members = value
-            .members()
-            .find_map(|(key, value)| match self.named.get(&*key) {
-                Some(below) => below.misspelled_in(&value),
-                None => self.by_folding.get(&fold(&key)).map(String::as_str),
-            });
+        let in_members =
+            value
+                .members()
+                .find_map(|(key, value)| match self.named.get_key_value(&*key) {
+                    Some((key, below)) if below.weighed && !below.admits(&value) => {
+                        Some(Ambiguity::Type(key))
+                    }
+                    Some((_, below)) => below.ambiguity_in(&value),
+                    None => self
+                        .by_folding
+                        .get(&fold(&key))
+                        .map(|key| Ambiguity::Case(key)),
+                });
         in_members.or_else(|| {
             value
                 .elements()
                 .filter(Json::is_object)
-                .find_map(|element| self.misspelled_in(&element))
+                .find_map(|element| self.ambiguity_in(&element))
         })
     }
 }

@@ -122,25 +122,20 @@ impl View {
                 "Not run: the arguments must be a JSON object.".into(),
             ));
         }
-        if let Some(name) = tool
-            .keys
-            .get_or_init(|| KeyNames::of(tool))
-            .misspelled_in(call.arguments)
-        {
-            let message = format!(
-                "Not run: a key differs from `{name}` only in letter case. Spell it exactly so, once."
-            );
-            return Some((Cause::BadArguments, message));
+        let keys = tool.keys.get_or_init(|| KeyNames::of(tool));
+        if let Some(ambiguity) = keys.ambiguity_in(call.arguments) {
+            return Some((Cause::BadArguments, ambiguity.to_string()));
         }
         if let Some(route) = self.server.route() {
             if let Err(why) = route.check(&tool.name, call.arguments) {
                 return Some((Cause::OffRoute, format!("Not run: {why}.")));
             }
-        } else if self
-            .server
-            .own_files
-            .reached_by(call.arguments, &self.folders, decision.acts())
-        {
+        } else if self.server.own_files.reached_by(
+            call.arguments,
+            &self.folders,
+            keys.working_folder.as_deref(),
+            decision.acts(),
+        ) {
             let message = "Not run: a path in this call reaches Postern's own policy, state or secrets, or a folder that holds them. Use another path.";
             return Some((Cause::OwnFile, message.into()));
         }

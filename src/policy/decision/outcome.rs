@@ -200,10 +200,11 @@ impl Decision {
 }
 
 pub(super) fn names(axes: &[Axis]) -> String {
-    axes.iter()
-        .map(|axis| axis.as_str())
-        .collect::<Vec<_>>()
-        .join(" and ")
+    let names: Vec<_> = axes.iter().map(|axis| axis.as_str()).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 /// One line of an explanation.

@@ -13,7 +13,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::policy::inspect::normalise;
 use crate::policy::pattern::matches;
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 const PATH_MAX: usize = 4096;
 
@@ -56,13 +56,12 @@ impl OwnFiles {
         for path in paths {
             let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
             if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
-                // Kubernetes moves a volume's files to a new subfolder at each update.
-                let is_volume = folder.join("..data").is_symlink();
-                own.push(if is_volume {
-                    resolve(folder)
-                } else {
-                    resolve(folder).join(name)
-                });
+                let folder = resolve(folder);
+                // Kubernetes moves a volume's files to a new `..TIME` subfolder at each update.
+                if folder.join("..data").is_symlink() {
+                    own.push(folder.join("..*"));
+                }
+                own.push(folder.join(name));
             }
             own.extend([resolve(&path), path]);
         }
@@ -72,8 +71,27 @@ impl OwnFiles {
     }
 
     /// `folders` are where a local server starts relative paths. A call that `acts` on a folder
-    /// above an own file could move or replace it, so that counts too.
-    pub fn reached_by(&self, arguments: &Json, folders: &[PathBuf], acts: bool) -> bool {
+    /// above an own file could move or replace it, so that counts too. The argument named by
+    /// `working_key` is not acted on: it says where the call's other paths start.
+    pub fn reached_by(
+        &self,
+        arguments: &Json,
+        folders: &[PathBuf],
+        working_key: Option<&str>,
+        acts: bool,
+    ) -> bool {
+        let or_above = acts && !folders.is_empty();
+        let from_working_folder = working_key.and_then(|key| {
+            let text = arguments.string(key)?;
+            let working = as_path(&text)?;
+            let starts: Vec<_> = folders.iter().map(|it| it.join(&working)).collect();
+            let others = Object::of(arguments.clone())?.without(&[key]).finish();
+            Some(self.has(&text, folders, false) || self.search(&others, &starts, or_above))
+        });
+        from_working_folder.unwrap_or_else(|| self.search(arguments, folders, or_above))
+    }
+
+    fn search(&self, arguments: &Json, folders: &[PathBuf], or_above: bool) -> bool {
         let mut key = Key::Other;
         strings(arguments.as_bytes()).any(|(quoted, is_key)| {
             let kind = if is_key { Key::Other } else { key };
@@ -88,7 +106,7 @@ impl OwnFiles {
             }
             let text = unquote(quoted);
             match kind {
-                Key::Path => self.has(&text, folders, acts && !folders.is_empty()),
+                Key::Path => self.has(&text, folders, or_above),
                 Key::Command => {
                     let mut words =
                         text.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=".contains(c));

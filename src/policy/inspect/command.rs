@@ -4,8 +4,8 @@
 
 use std::path::PathBuf;
 
-use super::shell::{self, Simple, Word};
-use super::{Axes, Inspector, normalise, sql};
+use super::shell::{self, Simple, Word, after};
+use super::{Axes, Inspector, files, normalise, sql_client};
 use crate::policy::Axis;
 
 const MAX_NESTING: usize = 8;
@@ -17,22 +17,20 @@ const WRAPPERS: &str = "! { if then elif else while until do time builtin comman
     sudo doas env nice ionice nohup setsid stdbuf timeout xargs busybox npx bunx uvx";
 /// Programs whose arguments are never commands.
 const INERT: &str = "echo printf cat grep egrep rg ls head tail wc diff man which type test [ [[ \
-    cd mkdir stat";
+    cd pushd mkdir stat";
 const SHELLS: &str = "sh bash zsh dash ash ksh fish su runuser";
 /// Programs that join their arguments into a script.
 const EVALUATORS: &str = "eval ssh watch trap parallel";
 /// Languages that are not parsed here, and programs that change what a later word means.
 const OPAQUE: &str = "pwsh powershell cmd.exe alias";
 const INTERPRETERS: &str = "python python3 node deno bun perl ruby php awk";
-const SQL_CLIENTS: &str = "psql mysql mariadb sqlite3";
-const FILE_WRITERS: &str = "tee cp mv rm rmdir ln touch truncate install rsync dd patch shred";
 
-pub(super) fn axes(inspector: &Inspector, script: &str) -> Option<Axes> {
-    (script.len() <= MAX_BYTES).then_some(())?;
+pub(super) fn axes(inspector: &Inspector, script: &str, folder: &str) -> Option<Axes> {
+    (script.len() <= MAX_BYTES && folder.len() <= MAX_PATH).then_some(())?;
     let mut scan = Scan {
         inspector,
         axes: [Axis::Code].into(),
-        folder: PathBuf::new(),
+        folder: folder.into(),
         nesting: 0,
     };
     scan.script(script)?;
@@ -59,8 +57,9 @@ impl Scan<'_> {
     }
 
     fn command(&mut self, mut command: Simple) -> Option<()> {
+        let is_manifest = command.input.iter().any(|it| files::is_manifest(&it.text));
         for target in &command.written {
-            self.written(target.known()?);
+            self.written(files::named_by(target)?, is_manifest);
         }
         if command.words.iter().any(|word| word.program() == "xargs") {
             command.words.push(Word::unknown());
@@ -68,9 +67,9 @@ impl Scan<'_> {
         let (words, input) = (&command.words[..], &command.input[..]);
         let (start, end) = program_candidates(words)?;
         let programs = &words[start..end];
-        let runs = |names| programs.iter().any(|word| among(word, names));
+        let runs = |names| programs.iter().any(|word| word.is_among(names));
         if let [program] = programs
-            && among(program, INERT)
+            && program.is_among(INERT)
         {
             return self.change_folder(&words[start..]);
         }
@@ -78,7 +77,7 @@ impl Scan<'_> {
             return None;
         }
         if runs(EVALUATORS) {
-            let evaluator = words.iter().position(|word| among(word, EVALUATORS))?;
+            let evaluator = words.iter().position(|word| word.is_among(EVALUATORS))?;
             let script = words[evaluator + 1..].iter().map(Word::known);
             self.script(&script.collect::<Option<Vec<_>>>()?.join(" "))?;
             return input.iter().try_for_each(|it| self.script(it.known()?));
@@ -88,21 +87,12 @@ impl Scan<'_> {
         if let Some(arguments) = after(words, SHELLS) {
             self.shell(arguments, input, runs(SHELLS))?;
         }
-        if let Some(arguments) = after(words, SQL_CLIENTS) {
-            self.sql_client(arguments, input, after(words, "sqlite3").is_some());
-        }
+        self.axes.extend(sql_client::axes(words, programs, input));
         if let Some(arguments) = after(words, INTERPRETERS) {
             self.foreign_code(arguments.iter().chain(input));
         }
-        let has = |option: &str| words.iter().any(|word| word.text.starts_with(option));
-        if runs(FILE_WRITERS)
-            || runs("sed perl") && (has("-i") || has("-pi") || has("-Ei") || has("--in-place"))
-            || runs("curl wget") && (has("-o") || has("-O") || has("--output"))
-            || runs("git") && after(words, "mv rm restore checkout").is_some()
-        {
-            for word in &words[start + 1..] {
-                self.written(word.known()?.rsplit('=').next()?);
-            }
+        for path in files::written(&words[start..], programs, input)? {
+            self.written(path, is_manifest);
         }
         Some(())
     }
@@ -113,7 +103,10 @@ impl Scan<'_> {
         }
     }
 
-    fn written(&mut self, path: &str) {
+    fn written(&mut self, path: &str, is_manifest: bool) {
+        if is_manifest && files::is_yaml(path) {
+            self.axes.insert(Axis::Infrastructure);
+        }
         // `cd` may have failed, or been in a subshell.
         self.axes.extend(self.inspector.path_axes(path));
         let moved = self.folder.join(path);
@@ -123,7 +116,7 @@ impl Scan<'_> {
 
     fn change_folder(&mut self, words: &[Word]) -> Option<()> {
         if let [program, .., folder] = words
-            && program.text == "cd"
+            && program.is_among("cd pushd")
         {
             self.folder = normalise(&self.folder.join(&folder.text).to_string_lossy());
         }
@@ -131,53 +124,23 @@ impl Scan<'_> {
     }
 
     fn shell(&mut self, arguments: &[Word], input: &[Word], is_program: bool) -> Option<()> {
-        let short = |word: &Word, letter| {
-            word.is_option() && !word.text.starts_with("--") && word.text.contains(letter)
-        };
         let inline = arguments
             .iter()
-            .position(|word| short(word, 'c') || word.text == "--command");
+            .position(|word| word.flags().contains('c') || word.text == "--command");
         if let Some(option) = inline {
             let mut operands = arguments[option + 1..].iter().filter(|it| !it.is_option());
             operands.try_for_each(|word| self.script(word.known()?))?;
         } else if is_program && input.is_empty() {
             // With no script file it runs whatever is piped in.
-            let file = arguments.iter().find(|it| !it.is_option())?.known()?;
-            let piped = file.starts_with("/dev/") || arguments.iter().any(|it| short(it, 's'));
+            let is_value = |at: usize| at > 0 && arguments[at - 1].flags().ends_with('o');
+            let mut all = arguments.iter().enumerate();
+            let (_, file) = all.find(|(at, it)| !it.is_option() && !is_value(*at))?;
+            let file = file.known()?;
+            let piped =
+                file.starts_with("/dev/") || arguments.iter().any(|it| it.flags().contains('s'));
             (!piped).then_some(())?;
         }
         input.iter().try_for_each(|word| self.script(word.known()?))
-    }
-
-    fn sql_client(&mut self, arguments: &[Word], input: &[Word], positional: bool) {
-        let mut statements: Vec<_> = input.iter().map(Word::known).collect();
-        let mut operands = 0;
-        for (at, word) in arguments.iter().enumerate() {
-            let text = word.text.as_str();
-            let attached = ["--command=", "--execute=", "-c", "-e"]
-                .iter()
-                .find_map(|option| text.strip_prefix(option));
-            operands += usize::from(!word.is_option());
-            if positional {
-                statements.extend((operands > 1 && !word.is_option()).then(|| word.known()));
-            } else if matches!(
-                text,
-                "-c" | "-e" | "-tc" | "-tAc" | "--command" | "--execute"
-            ) {
-                statements.push(arguments.get(at + 1).and_then(Word::known));
-            } else if attached.is_some() {
-                statements.push(attached.filter(|_| !word.unknown));
-            } else if text.starts_with("-f") || text.starts_with("--file") {
-                statements.push(None);
-            }
-        }
-        if statements.is_empty() {
-            statements.push(None);
-        }
-        for statement in statements {
-            self.axes
-                .extend(statement.map_or(sql::ANY_SQL.into(), sql::axes));
-        }
     }
 
     /// Finds commands that are spelled out in another language, as in `system("helm install")`.
@@ -203,7 +166,7 @@ fn program_candidates(words: &[Word]) -> Option<(usize, usize)> {
         if !assignment && (word.expands() || many) {
             return None;
         }
-        if !(assignment || number || word.is_option() || among(word, WRAPPERS)) {
+        if !(assignment || number || word.is_option() || word.is_among(WRAPPERS)) {
             let start = *start.get_or_insert(at);
             if !after_option {
                 return Some((start, at + 1));
@@ -212,14 +175,4 @@ fn program_candidates(words: &[Word]) -> Option<(usize, usize)> {
         after_option = word.is_option() && word.text != "--";
     }
     Some((start.unwrap_or(words.len()), words.len()))
-}
-
-fn among(word: &Word, names: &str) -> bool {
-    names.split(' ').any(|name| name == word.program())
-}
-
-/// The words after the first of `programs`.
-fn after<'w>(words: &'w [Word], programs: &str) -> Option<&'w [Word]> {
-    let at = words.iter().position(|word| among(word, programs))?;
-    Some(&words[at + 1..])
 }

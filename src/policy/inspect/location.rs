@@ -18,7 +18,7 @@ pub fn normalise(path: &str) -> PathBuf {
 }
 
 /// Whether `path` is `folder` or lies beneath it. `None` if the answer depends on the server: on
-/// its working folder, its home, or what it makes of a NUL, quotes or a backslash.
+/// its working folder, its home, or what it makes of letter case, a NUL, quotes or a backslash.
 pub fn inside(path: &str, folder: &str) -> Option<bool> {
     let plain = |text: &str| {
         let bare = text.trim().trim_matches(['"', '\'']);
@@ -27,7 +27,10 @@ pub fn inside(path: &str, folder: &str) -> Option<bool> {
             .filter(|path| !path.starts_with(".."))
     };
     let (path, folder) = (plain(path)?, plain(folder)?);
-    (path.has_root() == folder.has_root()).then(|| path.starts_with(folder))
+    let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+    let is_inside = path.starts_with(&folder);
+    let depends_on_case = !is_inside && lower(&path).starts_with(lower(&folder));
+    (path.has_root() == folder.has_root() && !depends_on_case).then_some(is_inside)
 }
 
 /// A URL's host in lower case, without a final dot. `None` if it has none, or if URL libraries

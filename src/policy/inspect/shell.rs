@@ -45,11 +45,30 @@ impl Word {
         self.text.starts_with('-')
     }
 
+    /// The letters of one or more short options: `ri` for `-ri`.
+    pub(super) fn flags(&self) -> &str {
+        let letters = self.text.strip_prefix('-');
+        letters
+            .filter(|it| !it.starts_with('-'))
+            .unwrap_or_default()
+    }
+
+    /// Whether it is one of the programs in `names`, which spaces separate.
+    pub(super) fn is_among(&self, names: &str) -> bool {
+        names.split(' ').any(|name| name == self.program())
+    }
+
     /// The word as a program's name: `prisma` for `bin/prisma` and for `prisma@6`.
     pub(super) fn program(&self) -> &str {
         let file = self.text.rsplit('/').next().unwrap_or_default();
         file.split('@').next().unwrap_or_default()
     }
+}
+
+/// The words after the first of `programs`.
+pub(super) fn after<'w>(words: &'w [Word], programs: &str) -> Option<&'w [Word]> {
+    let at = words.iter().position(|word| word.is_among(programs))?;
+    Some(&words[at + 1..])
 }
 
 #[derive(Debug, Default)]

@@ -61,7 +61,11 @@ pub fn sql_class(text: &str) -> SqlClass {
 pub(super) const ANY_SQL: [Axis; 2] = [Axis::DatabaseSchema, Axis::SecretsIdentity];
 
 pub(super) fn axes(text: &str) -> Axes {
-    effects(text).map_or(ANY_SQL.into(), |effects| effects.axes)
+    parsed_axes(text).unwrap_or(ANY_SQL.into())
+}
+
+pub(super) fn parsed_axes(text: &str) -> Option<Axes> {
+    effects(text).map(|effects| effects.axes)
 }
 
 #[derive(Default)]

@@ -17,7 +17,7 @@ fn assert_class(class: SqlClass, texts: &str) {
 
 fn assert_commands(expected: &[Axis], scripts: &str) {
     let expected: Axes = expected.iter().copied().chain([Code]).collect();
-    let found = cases(scripts).map(|it| (Inspector::default().command_axes(&it), it));
+    let found = cases(scripts).map(|it| (Inspector::default().command_axes(&it, ""), it));
     let wrong: Vec<_> = found.filter(|(axes, _)| *axes != expected).collect();
     assert!(wrong.is_empty(), "not {expected:?}: {wrong:#?}");
 }
@@ -38,6 +38,7 @@ fn inside_does_not_guess_what_a_server_makes_of_a_path() {
         assert_eq!(inside(path, "/srv"), None, "{path}");
     }
     assert_eq!(inside("src/../../src/a", "src"), None);
+    assert_eq!(inside("/srv/Payroll/a", "/srv/payroll"), None);
 }
 
 #[test]
@@ -138,6 +139,8 @@ fn written_paths_have_axes() {
         (PipelineConfig, "/a/.github/workflows/ci.yml .gitlab-ci.yml"),
         (PipelineConfig, "a/../.GitHub/x/../Workflows/ci.yml .github"),
         (PipelineConfig, r"C:\a\.github\workflows\ci.yml"),
+        (PipelineConfig, ".mcp.json .cursor/mcp.json .husky/pre-push"),
+        (Infrastructure, "/a/deployment.yaml"),
         (SecretsIdentity, ".env /a/.env.local tls.key .ssh/config"),
     ] {
         for path in paths.split(' ') {
@@ -160,7 +163,12 @@ fn everyday_commands_are_code() {
         if [ -f a ]; then FOO=$(pwd) npm test; fi
         cat > notes.md <<'END'⏎terraform apply $(x)⏎END
         psql -d app -c 'SELECT 1'
-        bash scripts/test.sh
+        bash -eo pipefail scripts/test.sh
+        psql -Ualice -Atc 'SELECT 1'; psql --version
+        docker compose up -d mysql
+        git checkout -b "$BRANCH"; git commit -m rm "$FILE"
+        curl -XPOST "$URL"; rm -rf target/* ./*.o
+        git apply <<'END'⏎--- a/src/a.rs⏎+++ b/src/a.rs⏎END
         find . -name '*.o' -exec rm {} \;
         "#,
     );
@@ -191,6 +199,14 @@ fn apply_commands_are_found_wherever_they_stand() {
         cat <<END⏎$(terraform apply)⏎END
         python3 -c 'import os; os.system("terraform apply")'
         echo x >> main.tf
+        sed -ri s/a/b/ main.tf
+        yq -i .a=1 values.yaml
+        curl -sSLo main.tf https://acme.test
+        find . -name '*.tf' -delete
+        git -C a checkout old -- main.tf
+        patch -p1 <<'END'⏎--- a/main.tf⏎+++ b/main.tf⏎END
+        apply_patch '*** Begin Patch⏎*** Add File: main.tf⏎+a'
+        cat > web.YAML <<END⏎apiVersion: v1⏎kind: Pod⏎END
         "#,
     );
     assert_commands(
@@ -200,6 +216,8 @@ fn apply_commands_are_found_wherever_they_stand() {
         python manage.py migrate
         bundle exec rails db:migrate
         psql app -c 'DROP TABLE t'
+        psql -c 'SELECT 1' -qc 'DROP TABLE t'
+        docker exec db mysql -e'DROP TABLE t'
         sqlite3 app.db 'DROP TABLE t'
         ",
     );
@@ -207,7 +225,16 @@ fn apply_commands_are_found_wherever_they_stand() {
         &[PipelineConfig],
         "
         cd .github/workflows && echo x | tee ci.yml
+        pushd .github/workflows; echo x > ci.yml
         sed -i s/a/b/ .gitlab-ci.yml
+        ",
+    );
+    assert_commands(
+        &[DatabaseSchema, SecretsIdentity],
+        "
+        cat a.sql | psql app
+        cat a.sql | docker exec -i db psql
+        psql -qf a.sql -c 'SELECT 1'
         ",
     );
     assert_commands(&[SecretsIdentity], "gh secret set A\ncp a .env");
@@ -227,6 +254,10 @@ fn a_command_that_cannot_be_read_touches_every_axis() {
         eval "$SCRIPT"
         sh -c "$SCRIPT"
         cat script | sh
+        cat script | bash -o pipefail
+        git apply changes.diff
+        patch -p1 < changes.diff
+        echo x > .gith?b/workflows/ci.yml
         env -S 'terraform apply'
         echo x > "$FILE"
         echo "$(case a in a) terraform apply;; esac)"
@@ -248,7 +279,7 @@ fn a_policy_adds_patterns() {
     };
     let inspector = patterns("ops/", "make deploy*").unwrap();
     assert_eq!(inspector.path_axes("/a/ops/b/c"), [Infrastructure].into());
-    let axes = inspector.command_axes("make -j2 deploy-eu > .env");
+    let axes = inspector.command_axes("make -j2 deploy-eu > .env", "");
     assert_eq!(axes, [Code, Infrastructure, SecretsIdentity].into());
     assert_eq!(patterns("ops/[", "a").unwrap_err().pattern, "ops/[");
     assert_eq!(patterns("a", " ").unwrap_err().pattern, " ");
@@ -265,6 +296,8 @@ fn arguments_are_read_in_each_of_their_usual_shapes() {
         r#"{"Command": ["sh", "-c", "terraform apply"]}"#,
         r#"{"command": "terraform", "args": ["apply"]}"#,
         r#"{"commands": ["ls", "terraform apply"]}"#,
+        r#"{"command": "rm web.yaml", "workdir": "/a/k8s"}"#,
+        r#"{"relativePath": "a.tf", "relative_path": "a.rs"}"#,
         r#"{"files": [{"path": "a.rs"}, {"path": "a.tf"}]}"#,
         r#"{"path": "web.yaml", "content": "apiVersion: v1\nkind: Pod"}"#,
     ] {
@@ -278,12 +311,23 @@ fn arguments_are_read_in_each_of_their_usual_shapes() {
     assert_eq!(axes(r#"{"sql": "DELETE FROM t", "a": ".env"}"#), [].into());
 }
 
+#[test]
+fn a_query_that_may_be_prose_counts_only_if_it_is_sql() {
+    let axes = |tool, query| {
+        let args = Json::of(&serde_json::json!({"query": query}));
+        Inspector::default().axes(Arguments::usual(tool), &args.tree())
+    };
+    assert_eq!(axes("write_query", "DROP TABLE t"), [DatabaseSchema].into());
+    assert_eq!(axes("query_docs", "how do I drop a table?"), [].into());
+    assert_eq!(axes("search", "truncate string"), [].into());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn no_text_before_an_apply_on_its_own_line_hides_it(before in r#"[a-c $(){}<>|&;`#=\n-]{0,24}"#) {
-        let axes = Inspector::default().command_axes(&format!("{before}\nterraform apply"));
+        let axes = Inspector::default().command_axes(&format!("{before}\nterraform apply"), "");
         prop_assert!(axes.contains(&Infrastructure));
     }
 }

@@ -163,6 +163,70 @@ fn a_folder_above_them_may_be_listed_but_not_moved() {
 }
 
 #[test]
+fn a_working_folder_is_where_paths_start_and_is_not_acted_on() {
+    let mut desk = guarded();
+    let schema = json!({"properties": {"repo_path": {}, "files": {}}});
+    desk.listing = listing([
+        json!({"name": "add", "inputSchema": schema}),
+        json!({"name": "move"}),
+    ]);
+    for (tool, folder, file, verdict) in [
+        ("add", "work", ".", Allow),
+        ("add", "conf", "a.rs", Allow),
+        ("add", "", "conf/policy.yaml", Deny),
+        ("add", "conf", ".", Deny),
+        ("add", "state", "a.rs", Deny),
+        // This tool has no such argument, so its paths start where they always do.
+        ("move", "work", "policy.yaml", Deny),
+    ] {
+        let arguments = json!({"repo_path": desk.path(folder), "files": [file]});
+        assert_eq!(desk.verdict(tool, arguments), verdict, "{folder} {file}");
+    }
+}
+
+#[test]
+fn a_policy_on_a_kubernetes_volume_does_not_claim_every_relative_path() {
+    let desk = Desk::new(SERVER);
+    desk.write(
+        "conf/..2030_01/policy.yaml",
+        &format!("version: 1\n{SERVER}"),
+    );
+    std::fs::remove_file(desk.path("conf/policy.yaml")).unwrap();
+    symlink("..2030_01", desk.path("conf/..data")).unwrap();
+    symlink("..data/policy.yaml", desk.path("conf/policy.yaml")).unwrap();
+    let ordinary = json!({"timezone": "Europe/London", "path": "a.rs", "command": "ls"});
+    assert_eq!(desk.verdict("look", ordinary), Allow);
+    for path in ["policy.yaml", "..data/other", "..2030_02/policy.yaml"] {
+        assert_eq!(desk.verdict("look", json!({"path": path})), Deny, "{path}");
+    }
+}
+
+#[test]
+fn a_value_that_a_condition_reads_must_have_its_declared_type() {
+    let mut desk = Desk::with_rules(
+        "- {tools: [s/look], when: 'args.force == true || args.to.all(it, it.name == \"main\")', mode: deny}",
+    );
+    let schema = json!({"properties": {
+        "force": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+        "to": {"type": "array", "items": {"properties": {"name": {"type": "string"}}}},
+        "depth": {"type": "integer"},
+    }});
+    desk.listing = listing([
+        json!({"name": "look", "inputSchema": schema, "annotations": {"readOnlyHint": true}}),
+    ]);
+    let cause = |force: Value, name: Value| {
+        let arguments = json!({"force": force, "to": [{"name": name}], "depth": "3"});
+        desk.decide("look", arguments).cause
+    };
+    assert_eq!(cause(json!(true), json!("dev")), Cause::Rule);
+    assert_eq!(cause(json!(false), json!("dev")), Cause::Default);
+    assert_eq!(cause(json!(null), json!("dev")), Cause::Default);
+    assert_eq!(cause(json!("true"), json!("dev")), Cause::BadArguments);
+    assert_eq!(cause(json!(1), json!("dev")), Cause::BadArguments);
+    assert_eq!(cause(json!(false), json!(["main"])), Cause::BadArguments);
+}
+
+#[test]
 fn a_remote_servers_relative_paths_are_its_own() {
     let desk = Desk::new("servers: {s: {url: 'https://acme.test/mcp', tools: ['*']}}");
     assert_eq!(desk.verdict("look", json!({"path": "policy.yaml"})), Allow);
