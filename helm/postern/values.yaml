@@ -19,6 +19,11 @@ policy: ""
 # A ConfigMap that someone else manages, with the key policy.yaml.
 existingPolicy: ""
 
+# Kept beside `policy`. The text of the lock file, as from `--set-file lock=policy.lock`.
+lock: ""
+# The files that `policy` includes, by name.
+includes: {}
+
 # Where proposals and the record are kept. Set exactly one of size, existingClaim and claimTemplate.
 state:
   # Create a claim of this size. It outlives the release.
@@ -38,7 +43,8 @@ run: ""
 # Give a sidecar, and not the agent, a token for the Kubernetes API. A service always has one.
 apiToken: false
 
-# More for Postern's container, such as a folder that a stdio server shares with the agent.
+# More for Postern's container. These volumes are its alone: to share a folder with the agent,
+# declare the volume in your own pod and only mount it here.
 env: []
 volumes: []
 volumeMounts: []

@@ -43,6 +43,17 @@ Adds the sidecar to a pod template. Takes this chart's context and the template 
   {{- end -}}
 {{- end -}}
 
+{{- range $spec.volumes -}}
+  {{- if .hostPath -}}
+    {{- fail (printf "postern: the volume %s is a hostPath, and the node holds Postern's volumes" .name) -}}
+  {{- end -}}
+  {{- range (.projected).sources -}}
+    {{- if and (hasKey . "serviceAccountToken") (not (.serviceAccountToken).audience) -}}
+      {{- fail "postern: the pod projects a token for the Kubernetes API; bind it to an audience" -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{- $containers := concat ($spec.initContainers | default list) ($spec.containers | default list) -}}
 {{- $own := dict "volumes" $volumes "containers" (list (dict "env" $postern.Values.env)) -}}
 {{- $private := include "postern.uses" $own | fromYamlArray -}}

@@ -1,6 +1,9 @@
 {{- if ne 1 (list .Values.policy .Values.existingPolicy | compact | len) }}
 {{- fail "postern: set exactly one of policy and existingPolicy" }}
 {{- end }}
+{{- if and .Values.existingPolicy (or .Values.lock .Values.includes) }}
+{{- fail "postern: with existingPolicy, the lock file and included files belong in that ConfigMap" }}
+{{- end }}
 {{- if .Values.policy }}
 {{- $parsed := fromYaml .Values.policy }}
 {{- if $parsed.Error }}
@@ -14,5 +17,9 @@ kind: ConfigMap
 metadata:
   {{- include "postern.metadata" . | nindent 2 }}
 data:
-  {{- dict "policy.yaml" .Values.policy | toYaml | nindent 2 }}
+  {{- $files := dict "policy.yaml" .Values.policy }}
+  {{- with .Values.lock }}
+  {{- $_ := set $files "policy.lock" . }}
+  {{- end }}
+  {{- merge $files .Values.includes | toYaml | nindent 2 }}
 {{- end }}

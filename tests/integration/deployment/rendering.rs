@@ -41,6 +41,17 @@ fn the_sidecar_is_native_and_only_metrics_come_in() {
 }
 
 #[test]
+fn the_lock_file_and_included_files_lie_beside_the_policy() {
+    let values = json!({"lock": "the pins", "includes": {"team.yaml": "rules: []"}});
+    let rendered = Charts::new().render(CHART, &service(values)).success();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
+    let map = objects.iter().find(|it| it["kind"] == "ConfigMap").unwrap();
+    assert_eq!(map["data"]["policy.lock"], "the pins");
+    assert_eq!(map["data"]["team.yaml"], "rules: []");
+    assert!(map["data"]["policy.yaml"].is_string());
+}
+
+#[test]
 fn values_that_would_lose_the_record_or_open_the_door_are_refused() {
     let charts = Charts::new();
     let rows = [
@@ -55,6 +66,11 @@ fn values_that_would_lose_the_record_or_open_the_door_are_refused() {
             json!({"policy": "version: 1\nservers: {}"}),
             "needs `callers:`",
         ),
+        (
+            json!({"policy": "", "existingPolicy": "a", "lock": "{}"}),
+            "belong in that ConfigMap",
+        ),
+        (json!({"includes": {"teams/a.yaml": ""}}), "teams/a.yaml"),
         (json!({"image": {}}), "image.repository"),
         (json!({"networkPolicy": {"agents": []}}), "agents"),
     ];
@@ -91,6 +107,11 @@ fn a_pod_with_a_way_round_is_refused() {
         (
             "volumes: [{name: a, persistentVolumeClaim: {claimName: agent-postern}}]",
             "claim agent-postern",
+        ),
+        ("volumes: [{name: a, hostPath: {path: /}}]", "hostPath"),
+        (
+            "volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: t}}]}}]",
+            "audience",
         ),
         (
             "initContainers: [{name: a, envFrom: [{secretRef: {name: github}}]}]",

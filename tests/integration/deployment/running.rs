@@ -67,6 +67,11 @@ fn a_jobs_sidecar_carries_a_held_call_across_a_retry_and_follows_its_config_map(
     let port = &namespace.get("service/agent-postern-metrics")["spec"]["ports"][0]["port"];
     let queue = Request::get(&format!("http://127.0.0.1:{port}/api/v1/proposals"));
     assert_eq!(queue.send().status, 401);
+    // Prometheus asks for the pod by an address that Postern has not been told of.
+    let scrape = Request::get(&format!("http://127.0.0.1:{port}/metrics"));
+    let metrics = scrape.header("Host", "pod.test:7412").send().text();
+    assert_contains(&metrics, r#"postern_calls_total{server="s""#);
+    assert_lacks(&metrics, &id);
 
     for tool in ["unlisted", "read"] {
         let patch = json!({"data": {"policy.yaml": policy(&server, &format!("[{tool}]"), "")}});
