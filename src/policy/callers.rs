@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Moment;
 pub use mapping::{Claims, Map, Unmapped, claim};
-pub use scalars::{Instant, Sha256, TrustedUrl};
+pub use scalars::{Sha256, TrustedUrl};
 
 /// Where Kubernetes mounts a pod's own token and the cluster's CA.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -85,8 +86,8 @@ pub struct Certificates {
 pub struct StaticToken {
     /// The token's SHA-256 digest, in hex.
     pub sha256: Sha256,
-    /// When the token stops working, such as `2030-01-31T00:00:00Z`.
-    pub expires: Option<Instant>,
+    /// When the token stops working, such as `2030-01-31`.
+    pub expires: Option<Moment>,
     pub workspace: Option<String>,
     pub profile: Option<String>,
     pub run: Option<String>,

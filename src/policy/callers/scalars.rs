@@ -1,7 +1,5 @@
 //! Strings that are checked as they are read, so that an error points at its line.
 
-use std::time::SystemTime;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
@@ -73,21 +71,5 @@ impl TryFrom<String> for Sha256 {
             return Err("this is the digest of an empty token");
         }
         Ok(digest)
-    }
-}
-
-/// An RFC 3339 time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
-pub struct Instant(pub SystemTime);
-
-impl TryFrom<String> for Instant {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        chrono::DateTime::parse_from_rfc3339(&text)
-            .map(|time| Self(time.into()))
-            .map_err(|cause| format!("expected a time such as 2030-01-31T00:00:00Z: {cause}"))
     }
 }

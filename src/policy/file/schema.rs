@@ -61,6 +61,7 @@ pub(super) struct PolicyText {
     /// More paths and commands that belong to an axis.
     pub axes: Option<At<BTreeMap<Axis, Patterns>>>,
     /// Who may ask.
+    #[serde(deserialize_with = "present")]
     pub callers: Option<At<Callers>>,
     /// Where the console is, and who may sign in to it.
     pub operators: Option<At<Operators>>,

@@ -106,7 +106,7 @@ pub(in crate::policy) fn period<'de, D: Deserializer<'de>>(
 }
 
 /// A date such as `2030-01-31`, which means its start in UTC, or an RFC 3339 time.
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Moment(pub SystemTime);
 

@@ -38,7 +38,7 @@ fn a_token_works_from_the_printed_lines_until_they_are_removed() {
     );
     assert_eq!(Request::get(&postern.url("/healthz")).send().status, 200);
 
-    let (expired, entry) = mint("old", "expires: 2020-01-01T00:00:00Z");
+    let (expired, entry) = mint("old", "expires: 2020-01-01");
     policy(
         &sandbox,
         &server,
@@ -97,6 +97,7 @@ fn mistakes_in_the_section_stop_the_start() {
     let digest = "ab".repeat(32);
     let issuer = r#"{issuer: "https://a.test", audience: a, map: [{}]}"#;
     let rows = [
+        ("# tokens: {}".to_owned(), "expected keys and values"),
         (
             "tokens: {a: {sha256: my-secret-token}}".to_owned(),
             "64 hex digits",
