@@ -64,7 +64,7 @@ impl Record {
     }
 
     /// The files that no agent may name.
-    pub(super) fn own_paths(&self) -> impl Iterator<Item = &Path> {
+    pub fn own_paths(&self) -> impl Iterator<Item = &Path> {
         let archive = self.retention.iter().map(|kept| &*kept.archive);
         archive.chain(self.key.as_deref())
     }
