@@ -16,8 +16,6 @@ mod seatbelt;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::policy::Policy;
 
 #[cfg(target_os = "linux")]
@@ -39,7 +37,7 @@ pub(super) fn server_command(program: &str, _: &Path) -> std::io::Result<std::pr
 }
 
 /// What is closed to a program. Every path is absolute.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Fence {
     state: Option<PathBuf>,
     secrets: Vec<PathBuf>,
@@ -50,14 +48,44 @@ pub struct Fence {
 
 impl Fence {
     fn of(policy: &Policy) -> Self {
+        // What only decides whom Postern trusts is no secret, and may be the system's own CA bundle.
+        let token = policy
+            .callers
+            .kubernetes
+            .as_ref()
+            .map(|cluster| &*cluster.token);
+        let anchors: Vec<_> = (policy
+            .callers
+            .secret_files()
+            .filter(|file| Some(*file) != token))
+        .chain(
+            policy
+                .operators
+                .oidc
+                .iter()
+                .filter_map(|oidc| oidc.ca.as_deref()),
+        )
+        .collect();
+        let secrets = (policy.secret_files().iter().map(PathBuf::as_path))
+            .chain(policy.record.own_paths())
+            .filter(|file| !anchors.contains(file) && is_stored(file));
+        let beside_policy =
+            |file: &Path| policy.inputs().any(|input| input.parent() == file.parent());
         Self {
             state: Some(policy.state_folder().to_owned()),
-            secrets: policy
-                .secret_files()
-                .iter()
-                .map(|file| volume_or(file))
+            secrets: secrets
+                .map(|file| {
+                    if beside_policy(file) {
+                        file.to_owned()
+                    } else {
+                        volume_or(file)
+                    }
+                })
                 .collect(),
-            read_only: policy.inputs().map(volume_or).collect(),
+            read_only: (policy.inputs().chain(anchors.iter().copied()))
+                .filter(|file| is_stored(file))
+                .map(volume_or)
+                .collect(),
             keeps_signals_in: false,
         }
     }
@@ -67,7 +95,11 @@ impl Fence {
     pub fn for_agent(policy: &Policy, cwd: &Path) -> Self {
         let mut fence = Self::of(policy);
         fence.keeps_signals_in = true;
-        let mut folders: Vec<_> = policy.inputs().filter_map(Path::parent).collect();
+        let mut folders: Vec<_> = policy
+            .inputs()
+            .filter(|file| is_stored(file))
+            .filter_map(Path::parent)
+            .collect();
         folders.sort();
         folders.dedup();
         for folder in folders {
@@ -95,6 +127,13 @@ impl Fence {
         entries.dedup();
         entries
     }
+}
+
+/// Whether it is a file on a disk, and not a descriptor such as `/dev/stdin`.
+fn is_stored(file: &Path) -> bool {
+    file.parent() != Some(Path::new("/dev"))
+        && !file.starts_with("/dev/fd")
+        && !file.starts_with("/proc")
 }
 
 /// Kubernetes moves a volume's files to a new subfolder at each update.

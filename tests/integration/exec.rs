@@ -1,5 +1,6 @@
 //! `postern exec`, and stdio servers: what they are given, and what is closed to them.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::egress::origin::{Routed, TOKEN};
@@ -226,4 +227,86 @@ fn a_server_that_is_not_shut_out_is_so_by_choice_or_with_a_warning() {
     let (found, log) = server_tries(System::NoNamespaces, "", "");
     assert_contains(&found, TOKEN);
     assert_contains(&log, "not shut out of");
+}
+
+/// Makes the kernel answer as one that was built without Landlock does.
+#[expect(
+    unsafe_code,
+    reason = "a filter has to be installed between fork and exec"
+)]
+fn without_landlock(command: &mut Command) -> &mut Command {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+    let step = |code: u32, jf, k| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut steps = [
+        step(BPF_LD | BPF_ABS, 0, 0),
+        step(
+            BPF_JMP | BPF_JEQ,
+            1,
+            libc::SYS_landlock_create_ruleset as u32,
+        ),
+        step(BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+        step(BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let install = move || {
+        let filter = libc::sock_fprog {
+            len: steps.len() as u16,
+            filter: steps.as_mut_ptr(),
+        };
+        rustix::thread::set_no_new_privs(true)?;
+        // SAFETY: the filter outlives the call, and the call allocates nothing.
+        match unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) } {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        }
+    };
+    // SAFETY: it only makes system calls.
+    unsafe { command.pre_exec(install) }
+}
+
+#[test]
+fn with_no_means_to_shut_it_out_an_agent_is_not_started_and_a_server_is() {
+    let sandbox = Sandbox::new();
+    sandbox.policy("servers: {s: {command: sh, args: [-c, 'touch ../work/server; cat > /dev/null'], tools: []}}");
+    let mut exec = System::NoNamespaces.postern(&sandbox, &["exec", "--", "touch", "agent"]);
+    let said = Process::spawn(without_landlock(&mut exec))
+        .finish()
+        .exits(1);
+    assert_contains(&said, "no mount namespace and has no Landlock");
+    assert!(!sandbox.path("work/agent").exists());
+
+    let mut run = System::NoNamespaces.postern(&sandbox, &["run", "--listen", "127.0.0.1:0"]);
+    let postern = Postern::start(without_landlock(&mut run));
+    until("the server to start", || {
+        sandbox.path("work/server").exists()
+    });
+    assert_contains(&postern.stop(), "not shut out of");
+
+    let mut exec = System::User.postern(
+        &sandbox,
+        &["exec", "--", "sh", "-c", "! cat ../state/ledger.db"],
+    );
+    Process::spawn(without_landlock(&mut exec))
+        .finish()
+        .success();
+}
+
+#[test]
+fn a_signing_key_is_closed_and_a_ca_is_only_read_only() {
+    let sandbox = Sandbox::new();
+    sandbox.write("keys/jwks.json", r#"{"keys": []}"#);
+    sandbox.policy(
+        "servers: {}\nrecord: {key: ../keys/record.key}\ncallers: {loopback: {map: [{match: {}}]}, oidc: [{issuer: 'https://id.example.com', audience: a, jwks_file: ../keys/jwks.json, map: [{match: {sub: a}}]}]}",
+    );
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+    sandbox.write("keys/record.key", key.serialize_pem());
+    let script = "cat ../keys/jwks.json && ! cat ../keys/record.key && ! tee ../keys/jwks.json";
+    assert_contains(
+        &System::User.shell(&sandbox, script).success(),
+        r#"{"keys": []}"#,
+    );
 }

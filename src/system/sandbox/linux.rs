@@ -1,5 +1,6 @@
 //! Chooses how to shut a program out, and plays the helper that does it.
 
+use std::env::ArgsOs;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -17,6 +18,10 @@ const NAME: &str = "postern-sandbox";
 const PROBE: &str = "probe";
 const MOUNTS: &str = "mounts";
 const LANDLOCK: &str = "landlock";
+const STATE: &str = "state";
+const SECRET: &str = "secret";
+const READ_ONLY: &str = "read-only";
+const NO_SIGNALS: &str = "no-signals";
 
 /// What stdio servers are shut out of. `None` until a policy is in force.
 static SERVERS: Mutex<Option<Fence>> = Mutex::new(None);
@@ -37,7 +42,7 @@ pub fn shut_out_servers(policy: &Policy) {
 /// Fails where the whole fence cannot be enforced.
 pub fn agent_command(fence: &Fence, program: &OsStr, cwd: &Path) -> io::Result<Command> {
     if *HAS_MOUNTS {
-        return fenced(MOUNTS, fence, program);
+        return Ok(fenced(MOUNTS, fence, program));
     }
     if !landlock::is_available() {
         return Err(io::Error::other(
@@ -51,7 +56,7 @@ pub fn agent_command(fence: &Fence, program: &OsStr, cwd: &Path) -> io::Result<C
             folder.display()
         );
     }
-    fenced(LANDLOCK, fence, program)
+    Ok(fenced(LANDLOCK, fence, program))
 }
 
 /// Closes as much as can be closed without breaking an ordinary server, and says what is left.
@@ -61,7 +66,7 @@ pub(in crate::system) fn server_command(program: &str, cwd: &Path) -> io::Result
         return Ok(Command::new(program));
     };
     if *HAS_MOUNTS {
-        return fenced(MOUNTS, &fence, program.as_ref());
+        return Ok(fenced(MOUNTS, &fence, program.as_ref()));
     }
     let mut open = Vec::new();
     let has_landlock = landlock::is_available();
@@ -85,7 +90,7 @@ pub(in crate::system) fn server_command(program: &str, cwd: &Path) -> io::Result
         });
     }
     match fence.hidden().chain(&fence.read_only).next() {
-        Some(_) => fenced(LANDLOCK, &fence, program.as_ref()),
+        Some(_) => Ok(fenced(LANDLOCK, &fence, program.as_ref())),
         None => Ok(Command::new(program)),
     }
 }
@@ -97,10 +102,39 @@ fn helper(means: &str) -> Command {
     command
 }
 
-fn fenced(means: &str, fence: &Fence, program: &OsStr) -> io::Result<Command> {
+/// The helper's arguments are the means, pairs of a word and a path, `--` and the program.
+fn fenced(means: &str, fence: &Fence, program: &OsStr) -> Command {
     let mut command = helper(means);
-    command.arg(serde_json::to_string(fence)?).arg(program);
-    Ok(command)
+    let lists = [
+        (STATE, fence.state.as_slice()),
+        (SECRET, &fence.secrets),
+        (READ_ONLY, &fence.read_only),
+    ];
+    for (word, paths) in lists {
+        command.args(
+            paths
+                .iter()
+                .flat_map(|path| [word.as_ref(), path.as_os_str()]),
+        );
+    }
+    command
+        .args(fence.keeps_signals_in.then_some(NO_SIGNALS))
+        .arg("--")
+        .arg(program);
+    command
+}
+
+fn read_fence(args: &mut ArgsOs) -> Option<Fence> {
+    let mut fence = Fence::default();
+    loop {
+        match args.next()?.to_str()? {
+            STATE => fence.state = Some(args.next()?.into()),
+            SECRET => fence.secrets.push(args.next()?.into()),
+            READ_ONLY => fence.read_only.push(args.next()?.into()),
+            NO_SIGNALS => fence.keeps_signals_in = true,
+            end => return (end == "--").then_some(fence),
+        }
+    }
 }
 
 /// Does not return in the helper. Its exit statuses are a shell's for a command that cannot be run.
@@ -109,11 +143,12 @@ pub(in crate::system) fn init() {
     if args.next().is_none_or(|name| name != NAME) {
         return;
     }
-    let (Some(means), Some(fence), Some(program)) = (args.next(), args.next(), args.next()) else {
+    let (Some(means), Some(fence), Some(program)) =
+        (args.next(), read_fence(&mut args), args.next())
+    else {
         exit(mounts::enter().is_err().into());
     };
     let shut_out = || {
-        let fence: Fence = serde_json::from_slice(fence.as_encoded_bytes())?;
         if means == MOUNTS {
             mounts::cover(&fence)?
         } else {

@@ -39,6 +39,13 @@ pub fn enter() -> io::Result<()> {
 pub fn cover(fence: &Fence) -> io::Result<()> {
     let state = resolve(fence.state.as_ref().ok_or(io::ErrorKind::InvalidInput)?);
     let cwd = env::current_dir()?;
+    if fence.hidden().any(|path| cwd.starts_with(resolve(path))) {
+        let cause = format!(
+            "its working folder, {}, is among them; give it another",
+            cwd.display()
+        );
+        return Err(io::Error::other(cause));
+    }
     let approaches = fence.approaches();
     let existing = |paths: &[std::path::PathBuf]| -> Vec<_> {
         paths

@@ -11,9 +11,12 @@ use super::{Fence, resolve};
 /// matches wins.
 pub fn agent_command(fence: &Fence, program: &OsStr, _cwd: &Path) -> io::Result<Command> {
     let mut command = Command::new("/usr/bin/sandbox-exec");
-    let mut profile = "(version 1)(allow default)(deny signal)(allow signal (target same-sandbox))\
-        (deny process-info*)(allow process-info* (target same-sandbox))(deny mach-priv-task-port)"
+    let mut profile = "(version 1)(allow default)(deny mach-priv-task-port)\
+        (deny process-info*)(allow process-info* (target same-sandbox))"
         .to_owned();
+    if fence.keeps_signals_in {
+        profile += "(deny signal)(allow signal (target same-sandbox))";
+    }
     let rule = |operations, filter, path: PathBuf| (operations, filter, path);
     let hidden = fence
         .hidden()
