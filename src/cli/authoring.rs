@@ -1,5 +1,6 @@
 //! Commands that work on a policy.
 
+mod at_hub;
 mod check;
 mod explain;
 mod history;

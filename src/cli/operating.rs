@@ -150,9 +150,7 @@ impl<'a> Api<'a> {
     pub fn local(&self) -> Result<&Office, Exit> {
         match self {
             Self::Local(office) => Ok(office),
-            Self::Hub { .. } => Err(Exit::usage(
-                "this command works on a state folder, not with --hub",
-            )),
+            Self::Hub { .. } => Err(Places::not_at_a_hub()),
         }
     }
 }

@@ -76,6 +76,10 @@ impl Places {
         load(&source, &self.state_folder()?)
     }
 
+    pub fn not_at_a_hub() -> Exit {
+        Exit::usage("this command works on this machine's files, not with --hub or POSTERN_HUB")
+    }
+
     pub fn policy_file(&self) -> Result<PathBuf, Exit> {
         let path = match &self.config {
             Some(path) => path.clone(),
@@ -84,7 +88,11 @@ impl Places {
         std::path::absolute(path).map_err(Exit::usage)
     }
 
+    /// Refused with `--hub`, so that no command acts here when it was told to act there.
     pub fn state_folder(&self) -> Result<PathBuf, Exit> {
+        if self.hub.is_some() {
+            return Err(Self::not_at_a_hub());
+        }
         let path = match &self.state {
             Some(path) => path.clone(),
             None => {

@@ -312,3 +312,28 @@ fn the_console_can_be_off_and_an_address_that_was_asked_for_must_be_free() {
     assert_contains(&second.exits(1), "cannot serve the console");
     assert_lacks(&rig.sandbox.run(&["--console", "off"]).log(), "console at");
 }
+
+#[test]
+fn changed_tools_are_reviewed_at_a_hub_and_local_commands_refuse_one() {
+    let mut rig = Setup::new(Over::Stdio).start();
+    let api = Api::of(&mut rig, "--role admin --name dana");
+    let mut elsewhere = Sandbox::new();
+    elsewhere.set_env("POSTERN_HUB", &api.console);
+    elsewhere.set_env("POSTERN_TOKEN", &api.token);
+    rig.client.tools();
+    assert_contains(&elsewhere.cli(&["tools"]).success(), "require_approval");
+
+    rig.server
+        .script(json!({"tools": [read_tool("read"), read_tool("fresh")]}));
+    rig.sandbox.cli(&["tools", "diff"]).success();
+    assert_contains(
+        &elsewhere.cli(&["tools", "diff", "s/fresh"]).success(),
+        "s/fresh is added",
+    );
+    assert_contains(
+        &elsewhere.cli(&["tools", "accept", "s/fresh"]).success(),
+        "Accepted 1 change",
+    );
+    assert!(rig.sandbox.list(&["tools", "diff", "s/fresh"]).is_empty());
+    assert_contains(&elsewhere.cli(&["run", "--", "true"]).exits(2), "--hub");
+}

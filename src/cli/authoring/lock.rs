@@ -7,6 +7,7 @@ use super::review::{changes, heading};
 use super::{Surveyed, count, load, survey};
 use crate::cli::{Exit, Outcome, Places, output};
 use crate::ledger::Operator;
+use crate::operator::operations::tools::described;
 use crate::policy::{Lock, PinMode, Policy, lock_file};
 
 #[derive(clap::Args)]
@@ -48,6 +49,7 @@ impl LockArgs {
             let spare = old
                 .keys()
                 .map(|name| format!("{name} is not in the policy"));
+            let changes: Vec<_> = described(&policy, changes).collect();
             let faults = lacking.chain(spare).chain(changes.iter().map(heading));
             let remedy = match (added.is_empty() && old.is_empty(), changes.is_empty()) {
                 (_, true) => "run `postern lock`",

@@ -1,12 +1,13 @@
 //! `postern tools diff` and `postern tools accept`
 
-use super::{Surveyed, check_server, count, lock, survey};
+use super::{Surveyed, at_hub, check_server, count, lock, survey};
 use crate::cli::operating::Reviewer;
 use crate::cli::output::{self, Format};
 use crate::cli::places::SourceArgs;
 use crate::cli::{Exit, Outcome, Places};
 use crate::gate::drift::{self, Acceptance, Change};
 use crate::ledger::Operator;
+use crate::operator::operations::tools::{ToolChange, described};
 use crate::policy::Policy;
 
 #[derive(clap::Args)]
@@ -34,31 +35,40 @@ pub(super) struct Accept {
 }
 
 #[derive(Clone, Copy)]
-struct Subject<'a> {
-    server: &'a str,
-    tool: Option<&'a str>,
+pub(super) struct Subject<'a> {
+    pub server: &'a str,
+    pub tool: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
+    fn of(text: &'a str) -> Self {
+        let (server, tool) = text
+            .split_once('/')
+            .map_or((text, None), |(server, tool)| (server, Some(tool)));
+        Self { server, tool }
+    }
+
     fn parse(text: &'a str, policy: &Policy) -> Result<Self, Exit> {
-        let (server, tool) = match text.split_once('/') {
-            Some((server, tool)) => (server, Some(tool)),
-            None => (text, None),
-        };
-        check_server(policy, server)?;
-        Ok(Self { server, tool })
+        let subject = Self::of(text);
+        check_server(policy, subject.server).map(|_| subject)
+    }
+
+    pub fn names(self, server: &str, tool: Option<&str>) -> bool {
+        server == self.server && (self.tool.is_none() || tool == self.tool)
     }
 
     fn covers(self, change: &Change) -> bool {
-        change.server == self.server
-            && (self.tool.is_none() || change.drift.tool.as_deref() == self.tool)
+        self.names(&change.server, change.drift.tool.as_deref())
     }
 }
 
 impl Diff {
     pub(super) async fn run(self, places: &Places) -> Outcome {
-        let policy = places.load(&self.source)?;
         let subject = self.subject.as_deref();
+        if places.hub.is_some() {
+            return at_hub::diff(subject.map(Subject::of), &self.format, places).await;
+        }
+        let policy = places.load(&self.source)?;
         let subject = subject
             .map(|text| Subject::parse(text, &policy))
             .transpose()?;
@@ -71,11 +81,7 @@ impl Diff {
         if self.format.json {
             self.format.list(&changes, [], |_| [])?;
         } else if !changes.is_empty() {
-            changes.iter().try_for_each(print)?;
-            output::line(format_args!(
-                "{} to review. Accept with `postern tools accept SERVER[/TOOL]`.",
-                count(changes.len(), "change")
-            ))?;
+            print_for_review(&described(&policy, changes).collect::<Vec<_>>())?;
         } else if reached.is_ok() {
             output::line("Nothing has changed.")?;
         }
@@ -85,6 +91,9 @@ impl Diff {
 
 impl Accept {
     pub(super) async fn run(self, places: &Places) -> Outcome {
+        if places.hub.is_some() {
+            return at_hub::accept(Subject::of(&self.subject), self.digests, places).await;
+        }
         let policy = places.load(&self.source)?;
         let subject = Subject::parse(&self.subject, &policy)?;
         let operator = Operator::open(&places.state_folder()?).await?;
@@ -115,6 +124,7 @@ impl Accept {
                 String::new(),
             ),
         };
+        let accepted: Vec<_> = described(&policy, accepted).collect();
         accepted.iter().try_for_each(print)?;
         let accepted = count(accepted.len(), "change");
         output::line(format_args!("Accepted {accepted}.{written}"))
@@ -127,19 +137,27 @@ pub(super) async fn changes(operator: &Operator, policy: &Policy) -> Result<Vec<
 }
 
 /// `github/create_issue is changed`.
-pub(super) fn heading(Change { server, drift, .. }: &Change) -> String {
-    match &drift.tool {
-        Some(tool) => format!("{server}/{tool} is {}", drift.kind.as_str()),
-        None => format!("{server} has other instructions"),
+pub(super) fn heading(change: &ToolChange) -> String {
+    match &change.tool {
+        Some(tool) => format!("{}/{tool} is {}", change.server, change.kind),
+        None => format!("{} has other instructions", change.server),
     }
 }
 
-fn print(change: &Change) -> Outcome {
+pub(super) fn print(change: &ToolChange) -> Outcome {
     output::line(format_args!(
         "{} (digest {})",
         heading(change),
         change.digest
     ))?;
-    output::text(&change.drift.diff)?;
+    output::text(&change.diff)?;
     output::line("")
+}
+
+pub(super) fn print_for_review(changes: &[ToolChange]) -> Outcome {
+    changes.iter().try_for_each(print)?;
+    output::line(format_args!(
+        "{} to review. Accept with `postern tools accept SERVER[/TOOL]`.",
+        count(changes.len(), "change")
+    ))
 }

@@ -14,6 +14,8 @@ use crate::ledger::Operator;
 use crate::policy::{Mode, Risk, Scope, Stop};
 use crate::redact::Redact;
 
+pub(super) const HEADINGS: [&str; 5] = ["server", "tool", "risk", "mode", "reason"];
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct Tools {
     #[command(subcommand)]
@@ -62,21 +64,24 @@ impl Tools {
             Some(Review::Accept(command)) => return command.run(places).await,
             None => {}
         }
-        let policy = places.load(&self.source)?;
-        check_scope(&policy, self.profile.as_deref(), self.step.as_deref())?;
         let scope = Scope {
             workspace: self.workspace,
             profile: self.profile,
             step: self.step,
         };
+        if places.hub.is_some() {
+            return super::at_hub::list(scope, &self.format, places).await;
+        }
+        let policy = places.load(&self.source)?;
+        check_scope(&policy, scope.profile.as_deref(), scope.step.as_deref())?;
         let gate = Gate::open(policy, &places.state_folder()?, Options::default()).await?;
         let menu = gate.inventory(&scope).await;
         gate.shut_down().await?;
         let stops = general_stops(&Operator::open(&places.state_folder()?).await?).await?;
 
         let rows = rows(&menu, &stops);
-        let headings = ["server", "tool", "risk", "mode", "reason"];
-        self.format.list(&rows, headings, |row| {
+
+        self.format.list(&rows, HEADINGS, |row| {
             let state = match (row.listed, row.stopped) {
                 (false, _) => " (hidden)",
                 (true, true) => " (stopped)",

@@ -22,7 +22,7 @@ pub struct Viewpoint {
     pub workspace: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Permission {
     pub server: String,
     pub name: String,
@@ -36,7 +36,7 @@ pub struct Permission {
     pub changed: bool,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct ToolChange {
     /// The policy's id.
     pub policy: String,
@@ -44,14 +44,14 @@ pub struct ToolChange {
     /// None for the server's instructions.
     pub tool: Option<String>,
     /// `added`, `removed`, `reworded` or `changed`.
-    pub kind: &'static str,
+    pub kind: String,
     pub diff: String,
     pub digest: String,
     /// Whether a lock file decides, so that it cannot be accepted here.
     pub locked: bool,
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Acceptable {
     /// A policy's id.
@@ -133,12 +133,12 @@ impl Operations {
     }
 }
 
-fn described(policy: &Policy, changes: Vec<drift::Change>) -> impl Iterator<Item = ToolChange> {
+pub fn described(policy: &Policy, changes: Vec<drift::Change>) -> impl Iterator<Item = ToolChange> {
     changes.into_iter().map(|change| ToolChange {
         policy: id_of(&policy.source().origin()),
         server: change.server,
         tool: change.drift.tool,
-        kind: change.drift.kind.as_str(),
+        kind: change.drift.kind.as_str().to_owned(),
         diff: change.drift.diff,
         digest: change.digest,
         locked: policy.lock().is_some(),
