@@ -52,9 +52,15 @@ pub fn mask_shapes(text: &[u8]) -> Cow<'_, [u8]> {
 /// Also masks the strings of members with names such as `password`, at any depth.
 pub fn mask_arguments(json: &[u8]) -> Cow<'_, [u8]> {
     let mut ranges = shapes(json);
-    ranges.extend(memchr::memchr_iter(b':', json).filter_map(|colon| named_secret(json, colon)));
+    ranges.extend(named_secrets(json));
     ranges.sort_by_key(|range| range.start);
     replace(json, ranges)
+}
+
+/// The strings that [`mask_arguments`] would mask for their names.
+pub(super) fn secret_members(json: &str) -> impl Iterator<Item = String> {
+    named_secrets(json.as_bytes())
+        .filter_map(|inside| serde_json::from_str(json.get(inside.start - 1..=inside.end)?).ok())
 }
 
 impl Redacted<Json> {
@@ -111,6 +117,10 @@ fn shape(text: &[u8], start: Range<usize>) -> Option<Range<usize>> {
     let belongs = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     let length = rest.iter().take_while(belongs).count();
     (length >= *fewest).then_some(start.start..start.end + length)
+}
+
+fn named_secrets(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    memchr::memchr_iter(b':', json).filter_map(|colon| named_secret(json, colon))
 }
 
 /// The inside of the string after this colon, if the key before it names a secret.

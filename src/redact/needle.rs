@@ -2,8 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use percent_encoding::percent_decode_str;
+use url::Url;
 
 use super::escape::Layers;
+use super::{SHORTEST_SECRET, mask};
 
 /// A line of a secret that is this long and has no spaces is key material, as in PEM.
 const KEY_LINE: usize = 32;
@@ -16,7 +19,22 @@ pub(super) struct Needle {
 }
 
 impl Needle {
+    /// A server takes a URL or a JSON document apart, and may echo only the secret in it.
     pub fn all_of(secret: &str) -> Vec<Self> {
+        let url = Url::parse(secret).ok();
+        let password = url.as_ref().and_then(Url::password);
+        let password = password.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
+        let parts = mask::secret_members(secret).chain(password);
+        let mut needles = Self::forms_of(secret);
+        for part in parts.filter(|part| part.trim_ascii().len() >= SHORTEST_SECRET) {
+            needles.extend(Self::forms_of(part.trim_ascii()));
+        }
+        needles.sort();
+        needles.dedup();
+        needles
+    }
+
+    fn forms_of(secret: &str) -> Vec<Self> {
         // Forms write a space as `+`, and logs take a PEM file a line at a time.
         let form_encoded = secret.replace(' ', "+");
         let key_lines = secret
@@ -40,8 +58,6 @@ impl Needle {
                 });
             }
         }
-        needles.sort();
-        needles.dedup();
         needles
     }
 

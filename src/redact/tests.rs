@@ -267,3 +267,40 @@ fn shapes_and_secret_names_are_masked_and_nothing_else() {
     });
     assert_eq!(masked(&secret), expected);
 }
+
+#[test]
+fn the_secret_within_a_url_or_a_json_document_is_found_alone() {
+    let line = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj";
+    let key = format!("-----BEGIN KEY-----\n{line}\n-----END KEY-----\n");
+    let account = json!({"type": "service_account", "private_key": key, "token": "short"});
+    for (secret, part, expected) in [
+        (
+            "postgres://me:pass%2Fword-0123@db/app",
+            "pass/word-0123",
+            HIDDEN,
+        ),
+        ("postgres://me:short@db/app", "short", "short"),
+        (
+            r#"{"a": {"Password": "pass\"word-0123"}}"#,
+            "pass\"word-0123",
+            HIDDEN,
+        ),
+        (
+            r#"{"password": "never closed\"#,
+            "never closed",
+            "never closed",
+        ),
+        (&account.to_string(), line, HIDDEN),
+        (
+            &account.to_string(),
+            "service_account short",
+            "service_account short",
+        ),
+    ] {
+        assert_eq!(
+            redacted(secret, &json!(part).to_string()),
+            expected,
+            "{secret}"
+        );
+    }
+}
