@@ -1,4 +1,4 @@
 //! Metrics for Prometheus, and traces for an OTLP receiver.
 
 mod metrics;
-mod traces;
+pub mod traces;

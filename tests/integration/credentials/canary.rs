@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::issuers::*;
 use crate::harness::*;
+use crate::telemetry::traces::Receiver;
 
 /// Each secret here begins with this, but for the provider's tokens and the private keys.
 const MARKER: &str = "marker";
@@ -31,6 +32,7 @@ fn write_policy(
     vault: &Vault,
     app: &str,
     child: &Scripted,
+    git_host: &str,
 ) {
     let (client, issuer) = (provider.client(), &provider.issuer);
     let sources = [
@@ -74,10 +76,13 @@ fn write_policy(
         "servers:
   s: {{url: '{}', tools: [read, write], credential: person, headers: {{{settings}}}}}
   child: {}
+  files: {{command: mcp-server-filesystem, args: [.], cwd: ../work, tools: ['*']}}
 egress:
+  git: {{url: '{git_host}', credential: file, action_credential: file, git: [acme/shop]}}
   r: {{url: '{}', credential: env, action_credential: github, username: u, read: [POST /mcp], write: [POST /leased]}}
 approvals: {{wait: 0s}}
-credentials: {{person: {{oauth: {{}}}}, {}}}",
+notify: {{channels: {{chat: {{slack: {{credential: hook}}, arguments: true, batch: 10ms}}}}}}
+credentials: {{person: {{oauth: {{}}}}, hook: {{file: hook}}, {}}}",
         provider.url,
         child.entry(variables),
         provider.server.origin,
@@ -86,7 +91,7 @@ credentials: {{person: {{oauth: {{}}}}, {}}}",
 }
 
 #[test]
-fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
+fn no_secret_is_in_any_answer_log_page_metric_notice_or_stored_byte() {
     let mut sandbox = Sandbox::new();
     sandbox.set_env("POSTERN_LOG", "trace");
     sandbox.set_env("KEY", "marker-of-a-variable");
@@ -103,7 +108,12 @@ fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
         json!({"data": {"key": "marker-of-vault"}}),
     );
     let child = Scripted::stdio(&sandbox, json!({}));
-    write_policy(&sandbox, &provider, &vault, &app, &child);
+    let chat = Scripted::http(&sandbox, json!({}));
+    sandbox.write("config/hook", chat.url("/marker-of-a-hook"));
+    let traces = Receiver::start();
+    sandbox.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", &traces.endpoint);
+    let (_host, git_host) = crate::egress::origin::start(&sandbox, "marker-of-a-file");
+    write_policy(&sandbox, &provider, &vault, &app, &child, &git_host);
 
     let mut seen = log_in(&sandbox);
     let mut postern = sandbox.run(&["--console", "127.0.0.1:0"]);
@@ -132,6 +142,8 @@ fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
         seen += &sandbox.cli(&["show", &id]).exits(0);
     }
     seen += &through_a_route(&sandbox, &postern, &mut client);
+    seen += &a_push(&sandbox, &postern, &mut client);
+    seen += &a_preview(&sandbox, &mut client);
     seen += &sandbox.cli(&["exec", "--", "env"]).exits(0);
     until("the sign-in to be refreshed", || {
         client
@@ -145,6 +157,7 @@ fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
 
     let basic = |user| STANDARD.encode(format!("{user}:{MARKER}-"))[..12].to_owned();
     let mut secrets = vec![MARKER.to_owned(), basic("service"), basic("u")];
+    secrets.push(STANDARD.encode("x-access-token:marker-of-a-file"));
     for key in ["config/app.pem", "config/signer.pem"] {
         secrets.push(sandbox.read(key).lines().nth(1).unwrap().to_owned());
     }
@@ -154,7 +167,7 @@ fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
         VAULT_ROOT.to_owned(),
         "marker-of-a-pod".to_owned(),
     ];
-    theirs.extend_from_slice(&secrets[3..]);
+    theirs.extend_from_slice(&secrets[4..]);
     provider
         .server
         .script(json!({"on": {"tools/call": [says(&theirs.join(" "))]}}));
@@ -166,13 +179,22 @@ fn no_secret_is_in_any_answer_log_page_metric_or_stored_byte() {
     client
         .call("s__write", json!({"note": "left pending"}))
         .proposal();
+    until("a notice of the last call", || {
+        chat.log()
+            .iter()
+            .any(|notice| notice.body.contains("left pending"))
+    });
 
+    seen.extend(chat.log().into_iter().map(|notice| notice.body));
     seen.extend(client.heard.iter().map(|message| message.raw.clone()));
     seen.extend(LOOKS.iter().map(|look| sandbox.cli(look).exits(0)));
     seen += &operator_pages(&sandbox, &postern.wait_for("console at http://"));
     let run = sandbox.proposals()[0]["run"].as_str().unwrap().to_owned();
     seen += &sandbox.cli(&["transcript", &run]).exits(0);
     seen += &postern.stop();
+    let spans = format!("{:?}", traces.spans());
+    assert_contains(&spans, "tools/call");
+    seen += &spans;
     seen += &(sandbox.stored() + &sandbox.read("config/policy.lock"));
     for grant in provider.grants() {
         let (asked, answer) = (&grant["asked"], &grant["answer"]);
@@ -205,19 +227,49 @@ fn through_a_route(sandbox: &Sandbox, postern: &Postern, client: &mut Client) ->
     let body =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string();
     let asked = json!({"method": "POST", "path": "/leased", "body": body});
-    let id = client.call("r__lease_write", asked).proposal();
-    sandbox.cli(&["approve", &id]).success();
-    let granted = client.call("postern_wait", json!({"proposal": id})).raw;
-    let (_, handle) = granted.split_once("~lease-").unwrap();
-    let leased = format!("~lease-{}/leased", handle.split('/').next().unwrap());
+    let leased = leased_path(sandbox, client, "r__lease_write", asked);
     let send = |path: &str| {
-        let answer = Request::post(&postern.url(&format!("/egress/r/{path}")), body.clone())
+        let answer = Request::post(&postern.url(path), body.clone())
             .send()
             .text();
         assert_contains(&answer, "REDACTED");
         answer
     };
-    send("mcp") + &send(&leased)
+    send("/egress/r/mcp") + &send(&leased)
+}
+
+fn leased_path(sandbox: &Sandbox, client: &mut Client, tool: &str, arguments: Value) -> String {
+    let id = client.call(tool, arguments).proposal();
+    sandbox.cli(&["approve", &id]).success();
+    let granted = client.call("postern_wait", json!({"proposal": id}));
+    let path = &granted.result()["structuredContent"]["path"];
+    path.as_str().unwrap().to_owned()
+}
+
+/// All that Git sees of a leased push.
+fn a_push(sandbox: &Sandbox, postern: &Postern, client: &mut Client) -> String {
+    let shell = |script: &str| Process::spawn(sandbox.program("sh").args(["-ec", script])).finish();
+    let commit = shell(
+        "git init -q --bare ../origin/acme/shop.git; git init -q
+        git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m first; git rev-parse HEAD",
+    ).success();
+    let push =
+        json!({"repo": "acme/shop", "branch": "main", "old": "0".repeat(40), "new": commit.trim()});
+    let url = postern.url(&leased_path(sandbox, client, "git__lease_push", push));
+    shell(&format!(
+        "GIT_TRACE_CURL=1 git push {url} HEAD:refs/heads/main 2>&1"
+    ))
+    .success()
+}
+
+/// The diff of a held write over a file that holds a secret.
+fn a_preview(sandbox: &Sandbox, client: &mut Client) -> String {
+    sandbox.write("work/notes", "marker-of-a-file\n");
+    let write = json!({"path": sandbox.path("work/notes"), "content": "gone\n"});
+    let id = client.call("files__write_file", write).proposal();
+    eventually("the preview", || {
+        Some(sandbox.cli(&["show", &id]).exits(0)).filter(|shown| shown.contains("REDACTED"))
+    })
 }
 
 /// The metrics, every plain GET of the API, and each page of the console that links lead to.

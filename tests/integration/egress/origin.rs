@@ -23,16 +23,11 @@ impl Routed {
     }
 
     pub fn prepare(sandbox: &Sandbox, keys: &str, rest: &str) -> Process {
-        sandbox.write("origin/requests", "");
         sandbox.write("config/token", TOKEN);
-        let mut node = sandbox.program("node");
-        node.arg(repository("fixtures/origin/origin.mts"));
-        let mut origin = Process::spawn(node.arg(sandbox.path("origin")).arg(TOKEN));
-        let url = origin.wait_for("origin at ");
+        let (origin, url) = start(sandbox, TOKEN);
         sandbox.policy(&format!(
-            "egress:\n  r: {{url: '{}', credential: token, {keys}}}\n\
-             credentials: {{token: {{file: token}}}}\napprovals: {{wait: 0s}}\n{rest}",
-            url.trim()
+            "egress:\n  r: {{url: '{url}', credential: token, {keys}}}\n\
+             credentials: {{token: {{file: token}}}}\napprovals: {{wait: 0s}}\n{rest}"
         ));
         origin
     }
@@ -55,6 +50,16 @@ impl Routed {
         events.sort_by_key(|event| event["seq"].as_u64());
         events
     }
+}
+
+/// The origin alone, and its address.
+pub fn start(sandbox: &Sandbox, token: &str) -> (Process, String) {
+    sandbox.write("origin/requests", "");
+    let mut node = sandbox.program("node");
+    node.arg(repository("fixtures/origin/origin.mts"));
+    let mut origin = Process::spawn(node.arg(sandbox.path("origin")).arg(token));
+    let url = origin.wait_for("origin at ").trim().to_owned();
+    (origin, url)
 }
 
 #[track_caller]

@@ -23,14 +23,14 @@ fn parent(span: &str, flags: &str) -> String {
 type Export = (http::request::Parts, ExportTraceServiceRequest);
 
 /// Takes OTLP over HTTP.
-struct Receiver {
-    endpoint: String,
+pub struct Receiver {
+    pub endpoint: String,
     exports: Arc<Mutex<Vec<Export>>>,
     _runtime: Runtime,
 }
 
 impl Receiver {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let _runtime = Runtime::new().unwrap();
         let listener = _runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
@@ -63,7 +63,7 @@ impl Receiver {
         setup.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.endpoint)
     }
 
-    fn spans(&self) -> Vec<Span> {
+    pub fn spans(&self) -> Vec<Span> {
         let exports = self.exports.lock().unwrap();
         let resources = exports.iter().flat_map(|(_, sent)| &sent.resource_spans);
         let scopes = resources.flat_map(|resource| &resource.scope_spans);
