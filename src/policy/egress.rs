@@ -81,6 +81,10 @@ pub enum OffRoute {
     Spelling(String),
     #[error("this method and path are not on the route's `{0}` list")]
     Request(&'static str),
+    #[error("an origin may take this for `{0}`, which is on the route's `write` list")]
+    NearWrite(RequestPattern),
+    #[error("an origin may take `_method` in a query for the request's method")]
+    MethodOverride,
     #[error("this repository is not on the route's `git` list")]
     Repository,
     #[error("`branch` must be a branch's name, without refs/heads/")]
@@ -137,16 +141,17 @@ impl Route {
     /// The allowlist. Only normal forms pass, so rules and reviewers see what will be sent.
     pub(super) fn check(&self, tool: &str, arguments: &Json) -> Result<(), OffRoute> {
         match Operation::of(tool, arguments)? {
-            Operation::Read(Request { method, path, .. }) => {
-                is_normal(&path)?;
-                let listed = self.read.iter().any(|it| it.matches(&method, &path));
-                (listed && !self.is_write(&method, &path))
-                    .then_some(())
-                    .ok_or(OffRoute::Request("read"))
+            Operation::Read(request) => {
+                let (method, path) = request.unambiguous()?;
+                if !self.read.iter().any(|it| it.matches(method, path)) {
+                    return Err(OffRoute::Request("read"));
+                }
+                let write = self.write.iter().find(|it| it.resembles(method, path));
+                write.map_or(Ok(()), |it| Err(OffRoute::NearWrite(it.clone())))
             }
-            Operation::Write(Request { method, path, .. }) => {
-                is_normal(&path)?;
-                self.is_write(&method, &path)
+            Operation::Write(request) => {
+                let (method, path) = request.unambiguous()?;
+                self.is_write(method, path)
                     .then_some(())
                     .ok_or(OffRoute::Request("write"))
             }
@@ -172,10 +177,19 @@ pub fn repository(path: &str) -> &str {
     path.strip_suffix(".git").unwrap_or(path)
 }
 
-fn is_normal(path: &str) -> Result<(), OffRoute> {
-    match normalise(path)? {
-        normal if normal == path => Ok(()),
-        normal => Err(OffRoute::Spelling(normal)),
+impl Request {
+    /// The method and the path, unless an origin could read others in it.
+    fn unambiguous(&self) -> Result<(&str, &str), OffRoute> {
+        let normal = normalise(&self.path)?;
+        if normal != self.path {
+            Err(OffRoute::Spelling(normal))
+        } else if url::form_urlencoded::parse(self.query.as_bytes())
+            .any(|(key, _)| key == "_method")
+        {
+            Err(OffRoute::MethodOverride)
+        } else {
+            Ok((&self.method, &self.path))
+        }
     }
 }
 

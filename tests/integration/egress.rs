@@ -109,6 +109,29 @@ fn what_is_sent_is_the_path_that_was_matched() {
 }
 
 #[test]
+fn a_write_does_not_pass_as_a_read_by_another_spelling() {
+    let routed = Routed::start(
+        "read: [POST /**, HEAD /**], write: [POST /*/issues, POST /jobs/, GET /reset]",
+        "",
+    );
+    for path in ["/a/issues/", "/a/Issues", "/a/issues/.", "/jobs"] {
+        assert_refused(routed.request("POST", path), 403, "`write` list");
+    }
+    for path in ["/a?_method=DELETE", "/a?b&%5Fmethod=DELETE"] {
+        assert_refused(routed.request("POST", path), 403, "`_method`");
+    }
+    assert_contains(&curl(&routed, "/reset", &["--head"]).success(), "403");
+    assert!(routed.received().is_empty());
+    assert_eq!(
+        routed
+            .request("POST", "/a/issues/search?pay_method=1")
+            .send()
+            .status,
+        200
+    );
+}
+
+#[test]
 fn a_request_that_carries_a_secret_or_too_much_is_refused() {
     let routed = Routed::start(&format!("{API}, body_limit_mib: 1"), "");
     let post = || routed.request("POST", "/v1/messages");
@@ -179,9 +202,6 @@ fn rules_limits_and_stops_apply_as_to_tools() {
     assert_eq!(routed.request("GET", "/v1/a").send().status, 200);
     let limited = routed.request("GET", "/v1/a").send();
     assert!(limited.status == 429 && limited.header("retry-after").is_some());
-    routed.sandbox.cli(&["stop", "--server", "r"]).success();
-    assert_refused(routed.request("GET", "/v1/a"), 403, "stopped");
-    assert_eq!(routed.received().len(), 1);
 
     let explained = routed.sandbox.cli(&[
         "explain",
@@ -190,6 +210,10 @@ fn rules_limits_and_stops_apply_as_to_tools() {
         r#"{"method": "PUT", "path": "/v1/a"}"#,
     ]);
     assert_contains(&explained.stdout, "not on the route's");
+
+    routed.sandbox.cli(&["stop", "--server", "r"]).success();
+    assert_refused(routed.request("GET", "/v1/a"), 403, "stopped");
+    assert_eq!(routed.received().len(), 1);
 }
 
 #[test]

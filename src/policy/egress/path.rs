@@ -131,6 +131,14 @@ impl RequestPattern {
     pub fn matches(&self, method: &str, path: &str) -> bool {
         self.0 == method && self.1.matches(path)
     }
+
+    /// Whether it matches as routers commonly do: in any case, with or without a final slash, and
+    /// with `HEAD` for `GET`.
+    pub fn resembles(&self, method: &str, path: &str) -> bool {
+        let loose = |path: &str| path.trim_end_matches('/').to_ascii_uppercase();
+        (self.0 == method || (self.0, method) == ("GET", "HEAD"))
+            && PathPattern(loose(&self.1.0)).matches(&loose(path))
+    }
 }
 
 impl fmt::Display for RequestPattern {
