@@ -119,6 +119,9 @@ fn an_expired_lease_pushes_nothing() {
         &git(&routed, &format!("git push $POSTERN_ORIGIN{path} main")).exits(128),
         "has expired",
     );
+    let count = "import sqlite3; print(*sqlite3.connect('../state/ledger.db').execute('SELECT count(*) FROM leases'))";
+    let rows = Process::spawn(routed.sandbox.program("python3").args(["-c", count])).finish();
+    assert_eq!(rows.success().trim(), "(0,)");
     assert_eq!(remote_refs(&routed), before);
 }
 

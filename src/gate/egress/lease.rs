@@ -190,7 +190,7 @@ impl Gate {
         };
         let target = recheck::target(&place.menu.policy, server, place.view.profile());
         match self.ledger.lease(handle).await?.filter(own) {
-            None => Err(refuse("you hold no such lease")),
+            None => Err(refuse("you hold no such lease, or it has expired")),
             Some(lease) if lease.used => Err(refuse("the lease has been used")),
             Some(lease) if lease.expires_at <= Time::now() => {
                 self.ledger.expire_leases().await?;

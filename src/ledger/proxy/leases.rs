@@ -87,7 +87,8 @@ impl Proxy {
         Ok(Some(Spent(())))
     }
 
-    /// Puts on record the leases that have run out unused. They are dead whether or not this runs.
+    /// Deletes the leases that have run out, since their arguments are not masked, and puts the
+    /// unused ones on record. They are dead whether or not this runs.
     pub async fn expire_leases(&self) -> Result<()> {
         let mut change = self.store().change().await?;
         expire(&mut change).await?;
@@ -97,14 +98,16 @@ impl Proxy {
 
 async fn expire(change: &mut Change<'_>) -> Result<()> {
     let rows = sqlx::query_as(
-        "UPDATE leases SET status = 'expired' WHERE status = 'granted' AND expires_at <= $1
-         RETURNING id, terms, status, expires_at",
+        "DELETE FROM leases WHERE expires_at <= $1 RETURNING id, terms, status, expires_at",
     )
     .bind(change.now.0)
     .fetch_all(change.sql())
     .await?;
     for row in rows {
-        Lease::of(row)?.with_event("expired", |event| change.note(&event))?;
+        let lease = Lease::of(row)?;
+        if !lease.used {
+            lease.with_event("expired", |event| change.note(&event))?;
+        }
     }
     Ok(())
 }

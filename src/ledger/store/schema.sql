@@ -183,7 +183,7 @@ CREATE TABLE leases (
     status TEXT NOT NULL,
     expires_at BIGINT NOT NULL
 );
-CREATE INDEX leases_by_expiry ON leases (status, expires_at);
+CREATE INDEX leases_by_expiry ON leases (expires_at);
 
 CREATE TABLE blocks (
     id TEXT PRIMARY KEY,
