@@ -9,6 +9,8 @@ pub mod process;
 pub mod sandbox;
 pub mod tls;
 
+const RUNNING_BINARY: &str = "/proc/self/exe";
+
 /// Call this first in `main`, before any thread or runtime exists.
 ///
 /// It does not return in the helper roles of this binary: a container's init, the sandbox, and the
@@ -20,6 +22,15 @@ pub fn init() {
     process::warden::init();
     if rustix::process::getpid().is_init() {
         pid1::supervise();
+    }
+}
+
+/// For starting a helper role. On Linux it is the running binary, whatever an upgrade or an agent
+/// has since put at its path.
+fn this_program() -> std::io::Result<std::path::PathBuf> {
+    match cfg!(target_os = "linux") {
+        true => Ok(RUNNING_BINARY.into()),
+        false => std::env::current_exe(),
     }
 }
 

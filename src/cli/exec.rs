@@ -59,7 +59,8 @@ pub(super) async fn run(
     };
     let policy = serving.load(places)?;
     let cwd = std::env::current_dir()?;
-    let agent = sandbox::agent_command(&Fence::for_agent(&policy, &cwd), &command[0], &cwd);
+    let fence = Fence::for_agent(&policy, &cwd);
+    let agent = sandbox::agent_command(&fence, &command[0], &cwd);
     let mut agent = Command::from(agent.map_err(|cause| {
         Exit::Failed(format!(
             "the agent is not started, since it cannot be shut out of Postern's files: {cause}"
@@ -92,7 +93,7 @@ pub(super) async fn run(
             hosts: Vec::new(),
         };
         edge.gate().spawn(listener.serve(socket));
-        supervise(&mut agent.spawn()?, &mut service).await
+        supervise(&mut agent.spawn()?, &mut service, &fence).await
     }
     .await;
     service.stop().await?;
@@ -105,14 +106,23 @@ pub(super) async fn run(
 }
 
 /// Serves until the agent exits. A terminal sends its interrupts to the agent too, which decides.
-async fn supervise(agent: &mut Child, service: &mut Service) -> Result<ExitStatus, Exit> {
+async fn supervise(
+    agent: &mut Child,
+    service: &mut Service,
+    fence: &Fence,
+) -> Result<ExitStatus, Exit> {
     let mut terminate = signal(SignalKind::terminate())?;
     let id = agent.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    // The new policy is taken all the same, since it may be the stricter one.
+    let vet = |policy: &_, _: &_| {
+        fence.warn_of_gaps(policy);
+        Ok(())
+    };
     loop {
         tokio::select! {
             status = agent.wait() => return Ok(status?),
             _ = terminate.recv() => drop(id.map(|id| kill_process(id, Signal::TERM))),
-            () = service.follow_policy(|_, _| Ok(())) => {}
+            () = service.follow_policy(vet) => {}
         }
     }
 }

@@ -13,7 +13,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -107,9 +107,14 @@ pub fn spawn<'a>(
         exit,
     };
     let input = stdin.share();
+    let is_shut_out = command.as_std().get_program() != program;
+    let name = name.to_owned();
     tasks.spawn(async move {
         let status = wait_or_stop(&mut child, &group, &input, &stop).await;
         input.close();
+        if is_shut_out && !stop.is_cancelled() && status.as_ref().is_ok_and(|it| !it.success()) {
+            suggest_no_sandbox(&name);
+        }
         // What the child started must go too, or it would hold the pipes open.
         tokio::join!(group.end(), async {
             let how = status.map_or_else(|cause| format!("was lost: {cause}"), describe);
@@ -178,6 +183,17 @@ async fn wait_or_stop(
     // It has left its group.
     child.start_kill()?;
     child.wait().await
+}
+
+/// What fails in the sandbox, such as a snap, does not say that this is why.
+fn suggest_no_sandbox(server: &str) {
+    static SAID: Once = Once::new();
+    SAID.call_once(|| {
+        tracing::warn!(
+            server,
+            "it was shut out of Postern's files and could gain no privileges; if it works when started by hand, give it `sandbox: false` in a policy file"
+        );
+    });
 }
 
 /// Asked beforehand, since the sandbox's helper starts whether or not the program is there.

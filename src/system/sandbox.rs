@@ -12,6 +12,8 @@ mod linux;
 mod mounts;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod terminal;
 
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
@@ -113,6 +115,20 @@ impl Fence {
             }
         }
         fence
+    }
+
+    /// A fence cannot grow around a running agent when its policy does.
+    pub fn warn_of_gaps(&self, policy: &Policy) {
+        let is_closed = |path: &Path| {
+            self.hidden()
+                .any(|it| resolve(path).starts_with(resolve(it)))
+        };
+        for path in Self::of(policy).hidden().filter(|path| !is_closed(path)) {
+            tracing::warn!(
+                "the running agent is not shut out of {}; start it again",
+                path.display()
+            );
+        }
     }
 
     fn hidden(&self) -> impl Iterator<Item = &PathBuf> {

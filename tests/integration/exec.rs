@@ -81,11 +81,13 @@ fn secrets_are_kept_out_by_name_and_by_value_and_each_name_is_recorded() {
     let mut sandbox = Sandbox::new();
     let keys = "read: [GET /v1/*], headers: {X-Session: {credential: session}}, exec_env: {MODEL_URL: '{url}/v1', OPENAI_API_KEY: unused}";
     let _origin = Routed::prepare(&sandbox, keys, "");
-    let more = "credentials: {pin: {env: PIN, redact: false}, session: {command: [echo, session-0123456789]}, ";
+    let more = "credentials: {dsn: {env: DSN}, pin: {env: PIN, redact: false}, session: {command: [echo, session-0123456789]}, ";
     sandbox.edit_policy("credentials: {", more);
     let url = format!("https://me:{TOKEN}@example.com");
     let withheld = [
         ("COPY", "4711"),
+        ("DSN", "postgres://me:password-0123456789@db"),
+        ("DSN_PART", "password-0123456789"),
         ("GITHUB_TOKEN", "unmanaged"),
         ("OPENAI_API_KEY", "unmanaged"),
         ("PIN", "4711"),
@@ -136,6 +138,58 @@ fn a_client_that_clears_the_environment_still_reaches_postern_by_stdio() {
     client.close().success();
     let unknown = sandbox.cli(&["exec", "--", POSTERN, "stdio", "--server", "other"]);
     assert_contains(&unknown.exits(2), "No server is served");
+}
+
+#[test]
+fn an_agent_cannot_type_into_its_terminal() {
+    // Asked of what is no terminal, a request that reaches the kernel fails with ENOTTY.
+    let tries = "import errno, fcntl, termios
+for request in termios.TIOCSTI, termios.TIOCLINUX, termios.TIOCGWINSZ:
+    try: fcntl.ioctl(open('/dev/null'), request, bytes(8))
+    except OSError as error: print(errno.errorcode[error.errno])";
+    each(System::ALL, |system| {
+        let sandbox = Sandbox::new();
+        sandbox.policy("servers: {}");
+        let said = system.shell(&sandbox, &format!("python3 -c \"{tries}\""));
+        assert_eq!(said.success(), "EPERM\nEPERM\nENOTTY\n");
+    });
+}
+
+#[test]
+fn a_secret_file_that_the_policy_gains_later_is_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.policy("servers: {}");
+    let agent = ["exec", "--", "sh", "-c", "echo started >&2; exec sleep 600"];
+    let mut exec = Process::spawn(&mut sandbox.postern(&agent));
+    exec.wait_for("started");
+    sandbox.write("config/late", TOKEN);
+    sandbox.policy("servers: {}\ncredentials: {late: {file: late}}");
+    assert_contains(
+        &exec.wait_for("the running agent is not shut out of"),
+        "config/late",
+    );
+    exec.signal(Signal::TERM);
+    exec.finish().exits(128 + 15);
+}
+
+#[test]
+fn a_server_that_fails_while_shut_out_is_given_the_way_out() {
+    let sandbox = Sandbox::new();
+    sandbox.policy("servers: {s: {command: 'false', tools: []}}");
+    sandbox.run(&[]).wait_for("sandbox: false");
+}
+
+#[test]
+fn no_helper_is_started_from_the_binarys_path() {
+    let sandbox = Sandbox::new();
+    sandbox.policy("servers: {}");
+    let from_a_copy = format!("cp {POSTERN} copy; exec ./copy run --listen 127.0.0.1:0");
+    let mut postern = Postern::start(sandbox.program("sh").args(["-ec", &from_a_copy]));
+    std::fs::remove_file(sandbox.path("work/copy")).unwrap();
+    let server = Scripted::stdio(&sandbox, json!({}));
+    sandbox.policy(&format!("servers: {{s: {}}}", server.entry("")));
+    postern.wait_for("server is ready");
+    assert_lacks(&postern.stop(), "no warden");
 }
 
 #[test]

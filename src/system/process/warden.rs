@@ -57,7 +57,7 @@ impl Warden {
         if let Some(mut dead) = self.process.take() {
             dead.wait()?;
         }
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(crate::system::this_program()?);
         // In a group of its own, it survives a signal to Postern's.
         command.arg0(NAME).env_clear().process_group(0);
         command.stdout(Stdio::null()).stderr(Stdio::null());

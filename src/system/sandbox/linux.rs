@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Once};
 
 use parking_lot::Mutex;
 
-use super::{Fence, busy_folders, landlock, mounts, resolve};
+use super::{Fence, busy_folders, landlock, mounts, resolve, terminal};
 use crate::policy::Policy;
 
 /// The name under which this binary acts as the helper.
@@ -96,8 +96,7 @@ pub(in crate::system) fn server_command(program: &str, cwd: &Path) -> io::Result
 }
 
 fn helper(means: &str) -> Command {
-    // Unlike its path, this outlasts an upgrade of the binary.
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(crate::system::RUNNING_BINARY);
     command.arg0(NAME).arg(means);
     command
 }
@@ -154,7 +153,9 @@ pub(in crate::system) fn init() {
         } else {
             landlock::close(&fence)?
         };
+        // Only an agent is given the terminal.
         if fence.keeps_signals_in {
+            terminal::forbid_typing()?;
             landlock::keep_signals_in()
         } else {
             Ok(())
