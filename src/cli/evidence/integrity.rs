@@ -101,6 +101,15 @@ impl Verify {
             Archive::verify(&self.archive, &trust, &bar)?
         };
         drop(bar);
+        // Otherwise whoever holds the key could hide a rewritten record by pruning it.
+        if let Some(signed) = &trust.checkpoint
+            && signed.events() < verified.archived
+        {
+            let (signed, archived) = (signed.events(), verified.archived);
+            return Err(Exit::Failed(format!(
+                "the checkpoint was not checked: it ends at event {signed}, and events 1 to {archived} are archived elsewhere; give their archives with --archive, or a later checkpoint"
+            )));
+        }
         if self.format.json {
             return output::json(&serde_json::to_string(&verified)?);
         }
@@ -114,14 +123,8 @@ impl Verify {
             verdict +=
                 &format!(" Events 1 to {archived} are archived elsewhere, and were not read.");
         }
-        match trust.checkpoint {
-            Some(signed) if signed.events() < archived => {
-                verdict += " The checkpoint is of archived events: check the archives against it.";
-            }
-            Some(signed) => {
-                verdict += &format!(" It agrees with the checkpoint of {}.", signed.time)
-            }
-            None => {}
+        if let Some(signed) = trust.checkpoint {
+            verdict += &format!(" It agrees with the checkpoint of {}.", signed.time);
         }
         output::line(verdict)
     }

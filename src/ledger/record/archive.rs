@@ -87,16 +87,13 @@ impl Draft {
     }
 
     /// Makes it durable under this name.
-    pub async fn keep(self, path: &Path, replace: bool) -> Result<()> {
+    pub async fn keep(self, path: &Path) -> Result<()> {
         let path = path.to_owned();
         blocking(move || {
             let keep = || {
                 let file = self.file.finish()?;
                 file.as_file().sync_all()?;
-                match replace {
-                    true => file.persist(&path)?,
-                    false => file.persist_noclobber(&path)?,
-                };
+                file.persist_noclobber(&path)?;
                 File::open(&self.folder)?.sync_all()
             };
             keep().map_err(|cause| Error::file("write the archive", &path, cause))
@@ -148,7 +145,7 @@ impl Operator {
         let start = Pruned::read(self.store()).await?.start(&[])?;
         let folder = file.parent().unwrap_or(&file);
         let (draft, end) = Draft::write(folder, &start, &mut batches, key, progress).await?;
-        draft.keep(&file, false).await?;
+        draft.keep(&file).await?;
         let (first, last) = (start.events + 1, end.events());
         Ok(Archived { file, first, last })
     }

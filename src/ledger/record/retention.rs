@@ -86,11 +86,11 @@ pub(super) async fn prune(
     let (mut draft, checkpoint) =
         Draft::write(archive, &start, &mut batches, key, progress).await?;
     drop(batches);
-    // An attempt that ended before its commit left a shorter archive under the same name.
     let name = format!("record-{first:012}-{}.gz", draft.first_hash);
     let file = archive.join(&name);
     pruned.marks.append(&mut draft.marks);
-    draft.keep(&file, true).await?;
+    set_aside(&file)?;
+    draft.keep(&file).await?;
 
     let detail = json!({"file": name, "first": first, "last": last, "digest": checkpoint.archive});
     pruned.checkpoint = Some(checkpoint);
@@ -118,6 +118,18 @@ pub(super) async fn prune(
     drop(no_readers);
     free(store, pruned.marks).await?;
     Ok(Some(Archived { file, first, last }))
+}
+
+/// An archive has this name already if an attempt ended before its commit, or if the state folder
+/// was restored from a backup. In the second case it holds events that are nowhere else.
+fn set_aside(archive: &Path) -> Result<()> {
+    let aside = archive.with_added_extension(format!("superseded-{}", Time::now().0));
+    match fs::rename(archive, aside) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+            Err(Error::file("set aside the archive", archive, cause))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Keeps events from being pruned until the returned file is dropped.

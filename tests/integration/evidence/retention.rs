@@ -91,7 +91,9 @@ fn pruning_keeps_the_chain_verifiable_and_the_proposals_whole() {
         "--key",
         key.trim(),
     ];
-    let (live, mut files) = (rig.sandbox.cli(&verify).json(), archives(&rig.sandbox));
+    assert_contains(&rig.sandbox.cli(&verify).exits(1), "was not checked");
+    let live = rig.sandbox.cli(&["audit", "verify", "--json"]).json();
+    let mut files = archives(&rig.sandbox);
     files.reverse();
     let archived = on_archives(&rig.sandbox, &verify, &files).json();
     assert_eq!(
@@ -129,4 +131,24 @@ fn a_serving_postern_applies_the_retention_by_itself() {
     assert_eq!(marks(&rig.sandbox.recorded_calls()), json!(["new"]));
     assert_eq!(rig.sandbox.list(&["audit", "--kind", "archive"]).len(), 1);
     rig.sandbox.cli(&["audit", "verify"]).success();
+}
+
+#[test]
+fn a_restored_backup_does_not_overwrite_an_archive() {
+    let sandbox = Sandbox::new();
+    let [state, backup] = ["state", "backup"].map(|name| sandbox.path(name));
+    let record = |name| sandbox.cli(&["token", "create", "--role", "viewer", "--name", name]);
+    record("early").success();
+    let mut copy = sandbox.program("cp");
+    Process::spawn(copy.arg("-Rp").arg(&state).arg(&backup))
+        .finish()
+        .success();
+    record("since-the-backup").success();
+    prune_all(&sandbox, "old").success();
+
+    fs::remove_dir_all(&state).unwrap();
+    fs::rename(backup, state).unwrap();
+    prune_all(&sandbox, "old").success();
+    let kept = on_archives(&sandbox, &["audit", "--jsonl"], &archives(&sandbox));
+    assert_contains(&kept.success(), "since-the-backup");
 }
