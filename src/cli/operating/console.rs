@@ -1,6 +1,7 @@
 //! `postern console`.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tokio::net::TcpListener;
@@ -77,16 +78,46 @@ impl Console {
         let link = format!("{address}{path}");
         output::remark("This link signs you in once, within five minutes:");
         output::line(&link)?;
-        if !self.no_open && std::io::stdout().is_terminal() {
+        if !self.no_open
+            && io::stdout().is_terminal()
+            && let Api::Local(office) = api
+            && let Ok(page) = forwarding_page(&office.state, &link)
+        {
             // Where there is no browser, the printed link is the way in.
             let mut opener = tokio::process::Command::new(OPENER);
             let _ = opener
-                .arg(link)
+                .arg(page)
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .spawn();
         }
         Ok(())
+    }
+}
+
+/// Any process can read a browser's command line, and so could use the link first. The browser is
+/// given a private file that leads there.
+fn forwarding_page(state: &Path, link: &str) -> io::Result<PathBuf> {
+    let path = std::path::absolute(state.join("sign-in.html"))?;
+    let mut draft = tempfile::NamedTempFile::new_in(state)?;
+    let refresh = format!(r#"<meta http-equiv="refresh" content="0; url={link}">"#);
+    writeln!(draft, "<!doctype html>{refresh}<title>Postern</title>")?;
+    draft.persist(&path)?;
+    Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    #[test]
+    fn the_link_is_in_a_file_that_only_its_owner_reads() {
+        let state = tempfile::tempdir().unwrap();
+        let link = "http://127.0.0.1:7412/sign-in/link?code=abc";
+        let path = super::forwarding_page(state.path(), link).unwrap();
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+        let page = std::fs::read_to_string(path).unwrap();
+        assert!(page.contains(&format!(r#"content="0; url={link}""#)));
     }
 }
