@@ -337,3 +337,17 @@ fn changed_tools_are_reviewed_at_a_hub_and_local_commands_refuse_one() {
     assert!(rig.sandbox.list(&["tools", "diff", "s/fresh"]).is_empty());
     assert_contains(&elsewhere.cli(&["run", "--", "true"]).exits(2), "--hub");
 }
+
+#[test]
+fn an_argument_stays_on_the_card_though_a_preview_repeats_its_text() {
+    let mut rig = Setup::new(Over::Http)
+        .keys("previews: {write: {text: [notes]}}")
+        .start();
+    rig.propose(json!({"target": "production", "notes": ["production"]}));
+    let Api { console, token } = Api::of(&mut rig, "--role viewer");
+    let request = Request::get(&format!("{console}/"));
+    let mut page = request
+        .header("Authorization", &format!("Bearer {token}"))
+        .send();
+    assert_contains(&page.text(), "<dt>target</dt>");
+}

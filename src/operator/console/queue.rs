@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Frame, Page, render, text};
-use crate::ledger::Status;
+use crate::ledger::{Section, Status};
 use crate::operator::access::Right;
 use crate::operator::operations::queue::{QueueQuery, Shown};
 use crate::operator::{Operations, segment};
@@ -99,15 +99,8 @@ impl Card {
     /// The arguments, but for a text that the preview has just shown in full.
     fn fields(&self) -> Vec<text::Field> {
         let mut fields = text::fields(&self.shown.arguments);
-        let readable = self
-            .shown
-            .sections()
-            .iter()
-            .filter(|part| part.kind != "note");
-        for part in readable {
-            if let Some(place) = sole(&fields, |field| field.text == part.text) {
-                fields.remove(place);
-            }
+        for part in self.shown.sections() {
+            fields.retain(|field| !stands_for(part, field));
         }
         if let Some(place) = self.folded(&fields) {
             fields[place].folded = true;
@@ -135,6 +128,17 @@ impl Card {
     fn has_params(&self) -> bool {
         self.shown.params.members().next().is_some()
     }
+}
+
+/// Whether a section shows this very argument. The same text is not enough: an agent could repeat
+/// the name of a database among its statements, and so take the database off the card.
+fn stands_for(part: &Section, field: &text::Field) -> bool {
+    let is_named = match &*part.kind {
+        "text" => field.name == part.title,
+        "sql" => field.name == "sql",
+        _ => false,
+    };
+    is_named && !field.literal && field.text == part.text
 }
 
 /// The place of the one string that fits. Where two do, neither is left out: one may be a decoy.
