@@ -172,7 +172,7 @@ fn where_two_must_approve_neither_is_the_agents_own_person() {
         .policy(&format!("{callers}\n{rules}"))
         .start();
     let id = rig.propose(json!({}));
-    let [ann, bob, bob_again, cy] = ["ann", "bob", "bob", "cy"]
+    let [ann, bob, bob_again, cy] = ["Ann", "bob", "BOB", "cy"]
         .map(|name| Api::of(&mut rig, &format!("--role approver --name {name}")));
     assert_contains(&ann.approve(&id).1.to_string(), "on their own behalf");
     assert_contains(&bob.approve(&id).1.to_string(), "1 of 2 approvals");

@@ -85,10 +85,12 @@ impl State {
         if self.outcome_unknown && !approval.again {
             return Err(Error::OutcomeUnknown);
         }
-        if self.approvals.contains(&reviewer) {
+        // Ann@example.com and ann@example.com are one person.
+        let is_reviewer = |name: &String| name.to_lowercase() == reviewer.to_lowercase();
+        if self.approvals.iter().any(is_reviewer) {
             return Err(Error::SameReviewer(reviewer));
         }
-        if terms.approvals_needed > 1 && terms.caller.person.as_ref() == Some(&reviewer) {
+        if terms.approvals_needed > 1 && terms.caller.person.iter().any(is_reviewer) {
             return Err(Error::OwnCall(reviewer));
         }
         self.approvals.push(reviewer);
