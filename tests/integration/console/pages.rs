@@ -136,6 +136,10 @@ profiles:
         ("permissions", "/permissions", ".mode.require_approval"),
         ("changes", "/changes", ".diff ins:text('send every row')"),
         ("logins", "/logins", "h1"),
+        ("overview", "/overview", "h1"),
+        ("record", "/record", "h1"),
+        ("timeline", "/runs/release-142/transcript", "h1"),
+        ("attest", "/attest", "h1"),
         ("access", "/access", "td :text('ci')"),
         ("missing", "/proposals/none", ":text('no proposal')"),
     ] {
