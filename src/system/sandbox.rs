@@ -44,8 +44,8 @@ pub struct Fence {
     state: Option<PathBuf>,
     secrets: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
-    /// Not for a server, whose job may be to end a process.
-    keeps_signals_in: bool,
+    /// A server is held less tightly: its job may be to end a process, or to write beside a secret.
+    is_agent: bool,
 }
 
 impl Fence {
@@ -88,7 +88,7 @@ impl Fence {
                 .filter(|file| is_stored(file))
                 .map(volume_or)
                 .collect(),
-            keeps_signals_in: false,
+            is_agent: false,
         }
     }
 
@@ -96,7 +96,7 @@ impl Fence {
     /// a file, by closing the policy's folders. One that the agent works in has to stay open.
     pub fn for_agent(policy: &Policy, cwd: &Path) -> Self {
         let mut fence = Self::of(policy);
-        fence.keeps_signals_in = true;
+        fence.is_agent = true;
         let mut folders: Vec<_> = policy
             .inputs()
             .filter(|file| is_stored(file))
@@ -105,7 +105,7 @@ impl Fence {
         folders.sort();
         folders.dedup();
         for folder in folders {
-            if busy_folders(cwd).any(|busy| busy.starts_with(resolve(folder))) {
+            if is_busy(folder, cwd) {
                 tracing::warn!(
                     "the agent can write to {}, so it could add to the policy there; give the policy a folder of its own",
                     folder.display()
@@ -114,7 +114,33 @@ impl Fence {
                 fence.read_only.push(folder.to_owned());
             }
         }
+        for folder in fence
+            .secret_folders()
+            .into_iter()
+            .filter(|folder| is_busy(folder, cwd))
+        {
+            tracing::warn!(
+                "a secret file in {} opens to the agent if it is replaced; give it a folder of its own",
+                folder.display()
+            );
+        }
         fence
+    }
+
+    /// The folders of secrets that are single files, deepest first.
+    fn secret_folders(&self) -> Vec<PathBuf> {
+        let state = self.state.as_deref().map(resolve);
+        let files = self
+            .secrets
+            .iter()
+            .map(|path| resolve(path))
+            .filter(|path| !path.is_dir());
+        let apart =
+            files.filter(|file| state.as_ref().is_none_or(|state| !file.starts_with(state)));
+        let folders: std::collections::BTreeSet<_> = apart
+            .filter_map(|file| Some(file.parent()?.to_owned()))
+            .collect();
+        folders.into_iter().rev().collect()
     }
 
     /// A fence cannot grow around a running agent when its policy does.
@@ -168,6 +194,11 @@ fn busy_folders(cwd: &Path) -> impl Iterator<Item = PathBuf> {
         Some(std::env::temp_dir()),
     ];
     folders.into_iter().flatten().map(|folder| resolve(&folder))
+}
+
+/// Whether closing a folder would close one of those.
+fn is_busy(folder: &Path, cwd: &Path) -> bool {
+    busy_folders(cwd).any(|busy| busy.starts_with(resolve(folder)))
 }
 
 fn resolve(path: &Path) -> PathBuf {

@@ -21,7 +21,7 @@ const LANDLOCK: &str = "landlock";
 const STATE: &str = "state";
 const SECRET: &str = "secret";
 const READ_ONLY: &str = "read-only";
-const NO_SIGNALS: &str = "no-signals";
+const AGENT: &str = "agent";
 
 /// What stdio servers are shut out of. `None` until a policy is in force.
 static SERVERS: Mutex<Option<Fence>> = Mutex::new(None);
@@ -117,7 +117,7 @@ fn fenced(means: &str, fence: &Fence, program: &OsStr) -> Command {
         );
     }
     command
-        .args(fence.keeps_signals_in.then_some(NO_SIGNALS))
+        .args(fence.is_agent.then_some(AGENT))
         .arg("--")
         .arg(program);
     command
@@ -130,7 +130,7 @@ fn read_fence(args: &mut ArgsOs) -> Option<Fence> {
             STATE => fence.state = Some(args.next()?.into()),
             SECRET => fence.secrets.push(args.next()?.into()),
             READ_ONLY => fence.read_only.push(args.next()?.into()),
-            NO_SIGNALS => fence.keeps_signals_in = true,
+            AGENT => fence.is_agent = true,
             end => return (end == "--").then_some(fence),
         }
     }
@@ -154,7 +154,7 @@ pub(in crate::system) fn init() {
             landlock::close(&fence)?
         };
         // Only an agent is given the terminal.
-        if fence.keeps_signals_in {
+        if fence.is_agent {
             terminal::forbid_typing()?;
             landlock::keep_signals_in()
         } else {

@@ -1,5 +1,6 @@
 //! Covers files in a mount namespace of this process's own.
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::{env, fs, io};
 
@@ -8,7 +9,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, Ope
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
-use super::{Fence, resolve};
+use super::{Fence, is_busy, resolve};
 
 #[expect(
     deprecated,
@@ -55,6 +56,8 @@ pub fn cover(fence: &Fence) -> io::Result<()> {
             .collect()
     };
     let (secrets, read_only) = (existing(&fence.secrets), existing(&fence.read_only));
+    let mut frozen = fence.secret_folders();
+    frozen.retain(|folder| fence.is_agent && folder.is_dir() && !is_busy(folder, &cwd));
     enter()?;
 
     // An entry that is a mount point anywhere in the namespace cannot be renamed or removed. These
@@ -75,6 +78,9 @@ pub fn cover(fence: &Fence) -> io::Result<()> {
     for path in secrets.iter().filter(|path| path.exists()) {
         hide(path).map_err(|cause| at(path, cause))?;
     }
+    for folder in &frozen {
+        freeze(folder).map_err(|cause| at(folder, cause))?;
+    }
     // The old working folder may lie under what has been mounted.
     env::set_current_dir(cwd)?;
     give_up_power()
@@ -84,20 +90,55 @@ fn at(path: &Path, cause: io::Error) -> io::Error {
     io::Error::other(format!("{}: {cause}", path.display()))
 }
 
-/// Unlike a plain bind, this does not follow a link.
 fn mount_on_itself(path: &Path) -> io::Result<()> {
+    bind(CWD, path, path)
+}
+
+/// Unlike a plain bind, this does not follow a link.
+fn bind(within: impl AsFd, source: &Path, target: &Path) -> io::Result<()> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
         | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-    let tree = mount::open_tree(CWD, path, flags)?;
+    let tree = mount::open_tree(within, source, flags)?;
     Ok(mount::move_mount(
         tree,
         "",
         CWD,
-        path,
+        target,
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
     )?)
+}
+
+/// Fixes a folder's entries as they are now, covers included. A cover on a file is lost when the
+/// file is replaced from outside, which is how secrets rotate.
+fn freeze(folder: &Path) -> io::Result<()> {
+    let below = fs::File::open(folder)?;
+    let entry = |entry: fs::DirEntry| {
+        Ok((
+            entry.file_name(),
+            entry.file_type()?,
+            entry.path().read_link().ok(),
+        ))
+    };
+    let entries: Vec<_> = fs::read_dir(folder)?
+        .map(|found| entry(found?))
+        .collect::<io::Result<_>>()?;
+    mount::mount("postern", folder, "tmpfs", MountFlags::empty(), c"mode=755")?;
+    for (name, kind, link) in entries {
+        let place = folder.join(&name);
+        if let Some(target) = link {
+            std::os::unix::fs::symlink(target, &place)?;
+            continue;
+        }
+        if kind.is_dir() {
+            fs::create_dir(&place)
+        } else {
+            fs::write(&place, "")
+        }?;
+        bind(&below, name.as_ref(), &place)?;
+    }
+    seal(folder)
 }
 
 /// A folder becomes empty, and a file a device that cannot be opened.

@@ -14,7 +14,7 @@ pub fn agent_command(fence: &Fence, program: &OsStr, _cwd: &Path) -> io::Result<
     let mut profile = "(version 1)(allow default)(deny mach-priv-task-port)\
         (deny process-info*)(allow process-info* (target same-sandbox))"
         .to_owned();
-    if fence.keeps_signals_in {
+    if fence.is_agent {
         profile += "(deny signal)(allow signal (target same-sandbox))";
     }
     let rule = |operations, filter, path: PathBuf| (operations, filter, path);
