@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,6 +39,8 @@ pub use lists::Description;
 pub use menu::{Menu, Section};
 pub use recheck::obstacle;
 pub use visit::{Endpoint, Seat, Visit};
+
+const STRANGERS_ON_RECORD: Quota = Quota::per_minute(std::num::NonZeroU32::new(60).unwrap());
 
 /// How long calls in flight have to finish at shutdown. Kubernetes allows 30 s in all by default.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -62,6 +65,7 @@ pub struct Gate {
     upstreams: upstreams::Upstreams,
     menus: menu::Menus,
     desks: desk::Desks,
+    strangers: DefaultDirectRateLimiter,
     limiter: Limiter,
     /// Rung when anything that a menu is made of changes.
     changed: watch::Sender<()>,
@@ -110,6 +114,7 @@ impl Gate {
             credentials,
             menus: menu::Menus::default(),
             desks: desk::Desks::default(),
+            strangers: RateLimiter::direct(STRANGERS_ON_RECORD),
             limiter: Limiter::default(),
             changed,
             work: TaskTracker::new(),

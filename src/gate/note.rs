@@ -188,6 +188,21 @@ impl Gate {
         });
     }
 
+    /// Records a request that proved no caller. Anybody can send these, so they are bounded.
+    pub fn turn_away(&self, peer: std::net::IpAddr, cause: &dyn std::fmt::Display) {
+        if self.strangers.check().is_ok() {
+            tracing::info!(%peer, "refused a caller: {cause}");
+            self.append(&Event {
+                kind: Kind::Refusal,
+                mode: Some(Mode::Deny),
+                reason: Some(&cause.to_string().redact()),
+                outcome: Some("unidentified"),
+                detail: Some(&serde_json::json!({"peer": peer})),
+                ..Event::default()
+            });
+        }
+    }
+
     /// Records a message that was refused before it could be decided, and returns its error.
     pub fn refuse(
         &self,

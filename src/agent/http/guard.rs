@@ -17,7 +17,7 @@ use crate::agent::Edge;
 use crate::agent::session::Session;
 use crate::gate::Endpoint;
 use crate::identity::{Identity, Peer};
-use crate::wire::{Frame, MAX_FRAME, Malformed, TooLarge};
+use crate::wire::{Frame, MAX_FRAME, Malformed, TooLarge, error};
 
 /// How long a client may take to send a body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -88,7 +88,7 @@ impl Listener {
             .identify(peer, &head.headers)
             .await
             .map_err(|refusal| {
-                tracing::info!(peer = %peer.address, "refused a caller: {refusal}");
+                self.edge.gate.turn_away(peer.address, &refusal);
                 let mut response = reply::refusal(refusal.status(), &refusal);
                 let challenge = identifier.challenge(&refusal, &self.origin(head), head.uri.path());
                 response
@@ -114,6 +114,11 @@ impl Visitor<'_> {
             .gate
             .check_endpoint(&self.identity.caller, &self.endpoint);
         reached.map_err(|why| {
+            self.edge.gate.refuse(
+                &self.identity.caller,
+                None,
+                error::new(error::REFUSED, &why),
+            );
             reply::refusal(
                 if why.is_unknown_server() {
                     StatusCode::NOT_FOUND

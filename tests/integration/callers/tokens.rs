@@ -26,6 +26,8 @@ fn a_token_works_from_the_printed_lines_until_they_are_removed() {
         "token:nightly"
     );
     assert_refused(bearing(&postern, &format!("{token}x")), 401, "known token");
+    let refusals = sandbox.list(&["audit", "--kind", "refusal"]);
+    assert_contains(&refusals[0]["reason"].to_string(), "known token");
 
     let bare = Request::post(&postern.url("/mcp/s"), "").header("Authorization", &token);
     assert_refused(bare, 401, "`Bearer`");
