@@ -134,6 +134,9 @@ impl Gate {
             .upstream
             .server
             .link(visit.owner(&run.id().into()));
+        if decision.risk != Risk::Read {
+            note.edit = Box::pin(self.file_edit(&call, &state, &link)).await;
+        }
         let ready = link.ready_for(decision.risk, &errand).await;
         if menu.is_stale() || !Arc::ptr_eq(&state, &run.state()) {
             return Ok(None);

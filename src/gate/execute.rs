@@ -181,7 +181,7 @@ impl Gate {
                 .link(&proposal.id)
                 .unwrap_or_else(|| upstream.server.link(owner));
             let held = Held {
-                proposal: &proposal.id,
+                proposal: Some(&proposal.id),
                 tool: &proposal.tool,
                 arguments: &frozen.arguments,
                 caller,

@@ -34,6 +34,8 @@ pub struct Note<'a> {
     reason: Option<Redacted<String>>,
     rule: Option<Arc<str>>,
     grant: Option<String>,
+    /// The preview of a file that an allowed call changes.
+    pub edit: Option<serde_json::Value>,
     detail: Option<serde_json::Value>,
 }
 
@@ -57,6 +59,7 @@ impl<'a> Note<'a> {
             reason: None,
             rule: None,
             grant: None,
+            edit: None,
             detail: None,
         }
     }
@@ -172,6 +175,11 @@ impl Gate {
             Ok(result) if !result.is_true("isError") => "ok",
             _ => "error",
         });
+        let edited = note.edit.as_ref().filter(|_| outcome == "ok").map(|edit| {
+            let mut detail = note.detail.clone().unwrap_or_default();
+            detail["edit"] = edit.clone();
+            detail
+        });
         let (Ok(result) | Err(result)) = answer;
         let (outcome, result, took) = (
             Some(outcome),
@@ -183,6 +191,7 @@ impl Gate {
                 outcome,
                 result,
                 took,
+                detail: edited.as_ref().or(event.detail),
                 ..event
             })
         });

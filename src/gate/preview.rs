@@ -7,15 +7,19 @@ use std::sync::Arc;
 
 use super::Gate;
 use super::call::Call;
-use crate::ledger::{self, Preview, Proposal, Time};
+use crate::ledger::{self, Part, Preview, Proposal, Time};
 use crate::policy::{Caller, Run, View};
+use crate::redact::Redact;
 use crate::upstream::{Failure, Link};
 use crate::wire::Json;
 use read::Present;
 
-/// A held call, and the way to its server.
+/// A small edit of a huge file must not put the whole file on record twice.
+const LARGEST_EDIT: usize = 1024 * 1024;
+
+/// A call that is about to be held or sent, and the way to its server.
 pub(super) struct Held<'a> {
-    pub proposal: &'a str,
+    pub proposal: Option<&'a str>,
     pub tool: &'a str,
     pub arguments: &'a Json,
     pub caller: &'a Caller,
@@ -62,7 +66,7 @@ impl Gate {
         let (caller, run) = (call.visit.caller.clone(), call.run.state());
         self.spawn(async move {
             let held = Held {
-                proposal: &id,
+                proposal: Some(&id),
                 tool: &tool,
                 arguments: &arguments,
                 caller: &caller,
@@ -74,6 +78,34 @@ impl Gate {
             let present = present.unwrap_or_else(|failure| Present::Unknown(failure.to_string()));
             gate.offer(&id, &compose::preview(&held, present)).await;
         });
+    }
+
+    /// For the record: the file that an allowed call is about to change, before and after.
+    pub(super) async fn file_edit(
+        &self,
+        call: &Call<'_>,
+        run: &Run,
+        link: &Arc<Link>,
+    ) -> Option<serde_json::Value> {
+        call.view
+            .recipe(&call.tool.name)
+            .filter(|recipe| !recipe.read.is_empty())?;
+        let held = Held {
+            proposal: None,
+            tool: &call.tool.name,
+            arguments: call.arguments,
+            caller: &call.visit.caller,
+            run,
+            view: call.view,
+            link,
+        };
+        let mut preview = compose::preview(&held, self.read_present(&held).await.ok()?);
+        preview
+            .parts
+            .retain(|part| matches!(part, Part::File { .. }));
+        let text = Some(Json::of(&preview))
+            .filter(|text| !preview.parts.is_empty() && text.as_bytes().len() <= LARGEST_EDIT)?;
+        Some(text.redact().masked().tree().to_value())
     }
 
     async fn offer(&self, id: &str, preview: &Preview) {

@@ -111,7 +111,7 @@ impl Gate {
             run: Some(&held.run.id),
             server: Some(&held.view.server().name),
             tool: Some(&tool.to_owned().redact()),
-            proposal: Some(held.proposal),
+            proposal: held.proposal,
             arguments: Some((&arguments.redact()).into()),
             result: result.map(Into::into),
             risk: Some(decision.risk),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Event;
 use super::trail::PAGE_BYTES;
-use crate::ledger::{Answer, Entry, Filter, Part};
+use crate::ledger::{Answer, Entry, Filter, Part, Preview, Status};
 use crate::operator::{Operations, Result};
 use crate::redact::Redact;
 use crate::wire::Json;
@@ -19,7 +19,7 @@ pub struct After {
     pub after: i64,
 }
 
-/// What a transcript adds to the events that begin and end a proposal's life.
+/// What a transcript adds to an allowed edit, and to the events that begin and end a proposal's life.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Review {
     /// Where the proposal stands now.
@@ -68,6 +68,16 @@ impl Operations {
 
     async fn review(&self, event: Event) -> Result<Option<Review>> {
         let ledger = &self.office.ledger;
+        if let Some(edit) = event.detail.as_ref().and_then(|detail| detail.get("edit")) {
+            let files = serde_json::from_slice(edit.as_bytes())
+                .map(files)
+                .unwrap_or_default();
+            return Ok(Some(Review {
+                status: Status::Executed.to_string(),
+                files,
+                ..Review::default()
+            }));
+        }
         let ("proposal", Some(step @ ("proposed" | "executed")), Some(id)) =
             (&*event.kind, event.outcome.as_deref(), &event.proposal)
         else {
@@ -85,27 +95,31 @@ impl Operations {
                 });
             return Ok(Some(review));
         }
-        if let Some(preview) = ledger.preview(&proposal).await? {
-            let sections = preview.sections();
-            for (part, section) in preview.parts.into_iter().zip(sections) {
-                let Part::File {
-                    path,
-                    before,
-                    after,
-                } = part
-                else {
-                    continue;
-                };
-                let diff = section.text;
-                review.files.push(FileEdit {
-                    path,
-                    before,
-                    after,
-                    diff,
-                });
-            }
-        }
+        review.files = ledger
+            .preview(&proposal)
+            .await?
+            .map(files)
+            .unwrap_or_default();
         review.arguments = Some(proposal.call.arguments.redact().masked().into_inner());
         Ok(Some(review))
     }
+}
+
+fn files(preview: Preview) -> Vec<FileEdit> {
+    let sections = preview.sections();
+    let parts = preview.parts.into_iter().zip(sections);
+    let edits = parts.filter_map(|(part, section)| match part {
+        Part::File {
+            path,
+            before,
+            after,
+        } => Some(FileEdit {
+            path,
+            before,
+            after,
+            diff: section.text,
+        }),
+        _ => None,
+    });
+    edits.collect()
 }

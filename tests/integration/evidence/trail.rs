@@ -244,6 +244,21 @@ fn a_transcript_shows_a_file_before_and_after_its_edit() {
     let page = Request::get(&(console(&mut postern) + "/runs/edit/transcript"));
     let page = page.header("authorization", &format!("Bearer {}", viewer(&sandbox)));
     assert_contains(&page.send().text(), "<del>two</del><ins>three</ins>");
+
+    sandbox
+        .cli(&["grant", "edit", "--tools", "files/write_file"])
+        .success();
+    let edit = json!({"path": file, "content": "four\n"});
+    postern
+        .connect("/mcp/files")
+        .call("write_file", edit)
+        .text();
+    let events = sandbox.list(&["transcript", "edit"]);
+    let granted = &events.last().unwrap()["review"]["files"][0];
+    assert_eq!(
+        [&granted["before"], &granted["after"]],
+        ["one\nthree\n", "four\n"]
+    );
 }
 
 #[test]
