@@ -129,11 +129,7 @@ impl Gate {
             proposal: None,
             arguments,
         };
-        let link = call
-            .section
-            .upstream
-            .server
-            .link(visit.owner(&run.id().into()));
+        let link = call.section.listed_link(visit, &run);
         if decision.risk != Risk::Read {
             note.edit = Box::pin(self.file_edit(&call, &state, &link)).await;
         }

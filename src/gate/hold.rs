@@ -51,11 +51,7 @@ impl Gate {
         note: &mut Note<'_>,
     ) -> Reply {
         let (visit, settings, policy) = (call.visit, &call.section.settings, &call.menu.policy);
-        let link = call
-            .section
-            .upstream
-            .server
-            .link(visit.owner(&call.run.id().into()));
+        let link = call.section.listed_link(visit, call.run);
         let state = match settings.stateful {
             true => Some(
                 self.bind_to(

@@ -39,9 +39,13 @@ impl Section {
 
     /// The visitor's link to it. Listing comes first, since that decides which child a run gets.
     pub(super) async fn link(&self, visit: &Visit, run: &Run) -> Result<Arc<Link>, Failure> {
-        let server = &self.upstream.server;
-        server.catalog().await?;
-        Ok(server.link(visit.owner(&run.id().into())))
+        self.upstream.server.catalog().await?;
+        Ok(self.listed_link(visit, run))
+    }
+
+    /// As [`Self::link`], for a server that is known to have been listed.
+    pub(super) fn listed_link(&self, visit: &Visit, run: &Run) -> Arc<Link> {
+        self.upstream.server.link(visit.owner(&run.id().into()))
     }
 
     pub(super) fn is_starting(&self) -> bool {
