@@ -137,11 +137,11 @@ fn a_full_queue_takes_a_repeat_but_nothing_new_until_one_is_decided() {
         .start();
     let first = rig.propose(json!({"n": 1}));
     rig.propose(json!({"n": 2}));
-    assert_contains(
-        &rig.client.call("write", json!({"n": 3})).refusal(),
-        "Wait until some have been decided",
-    );
+    let refusal = rig.client.call("write", json!({"n": 3})).refusal();
+    assert_contains(&refusal, "limit");
+    assert_contains(&refusal, "Wait until some have been decided");
     assert_eq!(rig.propose(json!({"n": 1})), first);
+    assert_eq!(rig.sandbox.proposals().len(), 2);
     rig.sandbox.cli(&["reject", &first]).success();
     rig.propose(json!({"n": 3}));
 }

@@ -208,21 +208,6 @@ fn an_unknown_proposal_is_an_error_for_agent_and_reviewer() {
 }
 
 #[test]
-fn a_caller_cannot_fill_the_queue() {
-    let mut rig = Setup::new(Over::Http)
-        .policy("limits: {pending_per_caller: 2}")
-        .start();
-    let first = rig.propose(json!({"n": 1}));
-    rig.propose(json!({"n": 2}));
-    assert_contains(
-        &rig.client.call("write", json!({"n": 3})).refusal(),
-        "limit",
-    );
-    assert_eq!(rig.propose(json!({"n": 1})), first);
-    assert_eq!(rig.sandbox.proposals().len(), 2);
-}
-
-#[test]
 fn an_agents_text_cannot_steer_the_reviewers_terminal() {
     let mut rig = Setup::new(Over::Http).start();
     let text = "a\u{1b}[2J\u{9b}2J\u{202e}b";
